@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Further arguments for pytest, like: make test ARGS="-k respawn"
+ARGS ?=
+
+.PHONY: install test lint format generate pin demo demo-down images push e2e bench chaos
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements-dev.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirements requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	touch $@
+
+test: install
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate.py --check
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+generate: install
+	$(BIN)/python scripts/generate.py
+
+PIN := $(BIN)/uv pip compile --quiet --python-version 3.11 --universal --no-header --no-annotate pyproject.toml
+pin: install
+	$(PIN) --output-file requirements.txt
+	$(PIN) --group dev --constraints requirements.txt --output-file requirements-dev.txt
+
+demo: install
+	@scripts/demo.sh
+
+demo-down: install
+	$(BIN)/loopkeeper local down --dir .demo --purge
+
+images:
+	REGISTRY="$(REGISTRY)" TAG="$(TAG)" scripts/images.sh build
+
+push:
+	REGISTRY="$(REGISTRY)" TAG="$(TAG)" scripts/images.sh push
+
+e2e: install
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest tests/browser tests/e2e $(ARGS)
+
+bench: install
+	$(BIN)/python -m bench $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)

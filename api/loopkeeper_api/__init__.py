@@ -1,0 +1,1 @@
+"""The resources, names and configuration that every part of loopkeeper shares."""

@@ -1,0 +1,62 @@
+"""An agent's Lease: its heartbeat, and what it holds."""
+
+import json
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from loopkeeper_api import labels
+from loopkeeper_api.meta import Model, Resource
+from loopkeeper_api.names import TmuxName
+
+AGENT_SELECTOR = f"{labels.COMPONENT}=node-agent"
+
+
+def lease_name(node: str) -> str:
+    return f"loopkeeper-{node}"
+
+
+def short_id(directory: str) -> str:
+    """How a Lease names a session directory: by the end of its hash."""
+    return directory[-10:]
+
+
+class Active(NamedTuple):
+    """A work item that has a tmux session on a node."""
+
+    resource: str
+    tmux_session: TmuxName
+
+
+class LeaseSpec(Model):
+    holder_identity: str = ""  # the agent's pod
+    renew_time: datetime | None = None
+
+
+class AgentLease(Resource):
+    spec: LeaseSpec = LeaseSpec()
+
+    @property
+    def node(self) -> str:
+        return self.metadata.annotations.get(labels.NODE, "")
+
+    @property
+    def ready(self) -> bool:
+        """Whether the agent can reach its session host."""
+        return self.metadata.annotations.get(labels.READY) == "true"
+
+    @property
+    def local_dir(self) -> str | None:
+        """The state directory, in embedded mode."""
+        return self.metadata.annotations.get(labels.LOCAL_DIR)
+
+    @cached_property
+    def active(self) -> dict[str, Active]:
+        """By `short_id`."""
+        listed = json.loads(self.metadata.annotations.get(labels.ACTIVE, "{}"))
+        return {key: Active(*value) for key, value in listed.items()}
+
+    @cached_property
+    def stored(self) -> frozenset[str]:
+        """The `short_id` of each session directory that the node can read."""
+        return frozenset(self.metadata.annotations.get(labels.STORED, "").split())

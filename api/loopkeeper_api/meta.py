@@ -1,0 +1,81 @@
+"""What all resources have in common."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+Json = dict[str, Any]
+
+
+def now() -> datetime:
+    """The time, in the whole seconds that Kubernetes keeps."""
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def rules(*pairs: tuple[str, str]) -> Json:
+    """CEL checks for the API server, each a rule and the message for breaking it."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
+
+
+class Model(BaseModel):
+    """snake_case in Python, camelCase on the wire. Fields from a newer release are ignored."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    def wire(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Metadata(Model):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = "0"
+    generation: int = 0
+    creation_timestamp: datetime = Field(default_factory=now)
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Resource(Model):
+    metadata: Metadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def version(self) -> int:
+        """The place of the last write in the API server's commit order."""
+        return int(self.metadata.resource_version)
+
+
+class Condition(Model):
+    type: str
+    """What this condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, as one word for programs."""
+    message: str = ""
+    """Why, for people."""
+    observed_generation: int = 0
+    """The generation of the spec that this describes."""
+    last_transition_time: datetime | None = None
+    """When the status last changed."""
+
+    @staticmethod
+    def of(type: str, holds: bool | None, reason: str, message: str = "") -> "Condition":
+        status: Literal["True", "False", "Unknown"] = (
+            "Unknown" if holds is None else "True" if holds else "False"
+        )
+        return Condition(type=type, status=status, reason=reason, message=message)
+
+
+def find_condition(conditions: Iterable[Condition], type: str) -> Condition | None:
+    return next((c for c in conditions if c.type == type), None)

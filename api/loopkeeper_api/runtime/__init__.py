@@ -1,0 +1,1 @@
+"""What the long-running programs share: the Kubernetes client, caches, queues, logs."""

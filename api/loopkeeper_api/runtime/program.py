@@ -1,0 +1,49 @@
+"""Starting and stopping a long-running program: logs, metrics and signals."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import prometheus_client
+import structlog
+
+from loopkeeper_api.runtime.settings import address, setting
+
+
+def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run until SIGTERM or SIGINT. /metrics is served at LOOPKEEPER_METRICS_ADDRESS, if that is set."""
+    _log_as_json()
+    if listen := address("METRICS_ADDRESS"):
+        prometheus_client.start_http_server(listen[1], addr=listen[0])
+
+    async def until_signalled() -> None:
+        task = asyncio.create_task(main())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(until_signalled())
+
+
+def _log_as_json() -> None:
+    level = logging.getLevelNamesMapping()[(setting("LOG_LEVEL") or "info").upper()]
+    steps: list[Any] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", key="time"),
+        structlog.processors.format_exc_info,
+    ]
+    render = structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[*steps, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=steps))
+    logging.basicConfig(level=logging.WARNING, handlers=[libraries])

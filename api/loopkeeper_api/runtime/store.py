@@ -1,0 +1,146 @@
+"""A cache of one kind of resource, kept current by a watch."""
+
+import asyncio
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+import structlog
+
+from loopkeeper_api.meta import Json, Resource
+from loopkeeper_api.runtime.kube import Kind, Kube, KubeError
+
+R = TypeVar("R", bound=Resource)
+
+_TOMBSTONES = 2000
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+log = structlog.get_logger()
+
+
+class Change(Enum):
+    PUT = auto()
+    DELETED = auto()  # seen to be deleted, or to leave the selector
+    MISSING = auto()  # merely not in a new list
+
+
+class Store(Generic[R]):
+    """Holds the newest version of each object. Listeners get (change, object, previous version)."""
+
+    def __init__(
+        self,
+        kube: Kube,
+        kind: Kind,
+        model: type[R],
+        index: Callable[[R], Iterable[str]] = lambda _: (),
+        **selectors: str,
+    ) -> None:
+        self.objects: dict[str, R] = {}
+        self.synced = asyncio.Event()  # set once the first list is in
+        self.listeners: list[Callable[[Change, R, R | None], None]] = []
+        self._kube, self._kind, self._model, self._selectors = kube, kind, model, selectors
+        self._index = index
+        self._indexed: defaultdict[str, dict[str, R]] = defaultdict(dict)
+        self._gone: OrderedDict[str, int] = OrderedDict()  # uid to the version at which it went
+
+    def get(self, name: str) -> R | None:
+        return self.objects.get(name)
+
+    def find(self, key: str) -> list[R]:
+        """The objects that the index gives this key."""
+        return list(self._indexed.get(key, {}).values())
+
+    async def read(self, name: str) -> R | None:
+        """The object as the API server has it now. The cache is left alone."""
+        body = await self._kube.get(self._kind, name)
+        return self._model.model_validate(body) if body else None
+
+    async def set_status(self, resource: R, fields: Mapping[str, object]) -> None:
+        """Write, and cache the reply, so that the next decision sees this one."""
+        reply = await self._kube.set_status(self._kind, resource, fields)
+        if resource.name in self.objects:
+            self.put(reply)
+
+    def put(self, body: Json) -> None:
+        meta = body["metadata"]
+        version, old = int(meta["resourceVersion"]), self.objects.get(meta["name"])
+        if version <= self._gone.get(meta["uid"], 0):
+            return
+        if old and old.metadata.uid == meta["uid"] and version <= old.version:
+            return
+        meta.get("annotations", {}).pop(_LAST_APPLIED, None)
+        if old and old.metadata.uid != meta["uid"]:
+            self._remove(old, Change.MISSING, old.version)
+            old = None
+        new = self._model.model_validate(body)
+        self._replace(old, new)
+        for listener in self.listeners:
+            listener(Change.PUT, new, old)
+
+    def delete(self, body: Json) -> None:
+        meta = body["metadata"]
+        if (old := self.objects.get(meta["name"])) and old.metadata.uid == meta["uid"]:
+            self._remove(old, Change.DELETED, max(old.version, int(meta["resourceVersion"])))
+
+    async def relist(self) -> str:
+        """Bring the cache in line with a fresh list, and return the version to watch from."""
+        absent = dict(self.objects)
+        bodies, version = [], ""
+        async for page in self._kube.pages(self._kind, **self._selectors):
+            version = page["metadata"]["resourceVersion"]
+            for body in page["items"]:
+                body["metadata"].pop("managedFields", None)
+                cached = absent.pop(body["metadata"]["name"], None)
+                if not cached or cached.metadata.resource_version != body["metadata"]["resourceVersion"]:
+                    bodies.append((body, cached))
+        # No waiting from here on: whoever reads the cache sees all of the list or none of it.
+        for body, cached in bodies:
+            if cached and cached.version > int(version) and self.objects.get(cached.name) is cached:
+                self._remove(cached, Change.MISSING, 0)  # etcd went back to a snapshot
+            self.put(body)
+        for name, cached in absent.items():
+            if self.objects.get(name) is cached:
+                self._remove(cached, Change.MISSING, 0 if cached.version > int(version) else cached.version)
+        self.synced.set()
+        return version
+
+    async def follow(self) -> None:
+        """List, then watch from that version, and list again after any error."""
+        delay = 0.1
+        while True:
+            try:
+                version = await self.relist()
+                while True:
+                    async for change, body in self._kube.watch(self._kind, version, **self._selectors):
+                        version = body["metadata"]["resourceVersion"]
+                        if change == "DELETED":
+                            self.delete(body)
+                        elif change != "BOOKMARK":
+                            self.put(body)
+                    delay = 0.1
+            except KubeError as error:
+                if error.status != 410:  # only means that the version is too old
+                    log.warning("watch.failed", kind=self._kind.kind, error=str(error))
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, 3)
+
+    def _remove(self, old: R, change: Change, version: int) -> None:
+        self._gone[old.metadata.uid] = version
+        if len(self._gone) > _TOMBSTONES:
+            self._gone.popitem(last=False)
+        self._replace(old, None)
+        for listener in self.listeners:
+            listener(change, old, old)
+
+    def _replace(self, old: R | None, new: R | None) -> None:
+        if old:
+            del self.objects[old.name]
+            for key in set(self._index(old)):
+                del self._indexed[key][old.name]
+                if not self._indexed[key]:
+                    del self._indexed[key]
+        if new:
+            self.objects[new.name] = new
+            for key in self._index(new):
+                self._indexed[key][new.name] = new

@@ -1,0 +1,1 @@
+"""`kubectl loop` and `loopkeeper`, which are one program."""

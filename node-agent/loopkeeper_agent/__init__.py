@@ -1,0 +1,1 @@
+"""The node agent and the programs that run beside it."""

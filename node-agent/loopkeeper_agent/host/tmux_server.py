@@ -1,0 +1,48 @@
+"""Starting the tmux server, and handing control-mode connections to it."""
+
+import asyncio
+import socket
+import subprocess
+from pathlib import Path
+
+import structlog
+
+from loopkeeper_api.layout import tmux_socket
+
+log = structlog.get_logger()
+
+CONTROL_SESSION = "_loopkeeper"
+_NOTE = "echo This session belongs to the loopkeeper agent. Ctrl-b s lists the others.; exec sleep infinity"
+
+
+async def relay(listener: socket.socket, run_dir: Path) -> None:
+    """Make each connection the standard input and output of a tmux client, which starts the server if need be."""
+    clients: set[asyncio.Task[int]] = set()
+    while True:
+        connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        with connection:
+            connection.setblocking(True)
+            path = tmux_socket(run_dir)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            client = await asyncio.create_subprocess_exec(
+                *("tmux", "-u", "-f", "/dev/null", "-S", path, "-C"),
+                *(
+                    "new-session",
+                    "-A",
+                    "-s",
+                    CONTROL_SESSION,
+                    "-f",
+                    "no-output,ignore-size",
+                    "sh",
+                    "-c",
+                    _NOTE,
+                ),
+                stdin=connection,
+                stdout=connection,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        clients.add(waiting := asyncio.create_task(client.wait()))
+        waiting.add_done_callback(clients.discard)
+        log.info("relay.opened")
