@@ -221,9 +221,7 @@ def _explain(error: Any) -> str:
         case "extra_forbidden":
             known = _keys_beside(path)
             close = difflib.get_close_matches(path[-1], known, n=1)
-            problem = "unknown key; " + (
-                f"did you mean {close[0]}?" if close else f"known: {', '.join(known)}"
-            )
+            problem = "unknown key; " + (f"did you mean {close[0]}?" if close else f"known: {', '.join(known)}")
         case "model_type" | "dict_type":
             problem = "write keys with values here, like `key: value`"
         case "list_type":

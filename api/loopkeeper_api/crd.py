@@ -52,9 +52,7 @@ def _column(name: str, path: str, type: str = "string", *, wide: bool = False) -
     return {"name": name, "type": type, "jsonPath": path} | ({"priority": 1} if wide else {})
 
 
-def _definition(
-    model: type[BaseModel], kind: str, short: str, fields: list[str], columns: list[Json]
-) -> Json:
+def _definition(model: type[BaseModel], kind: str, short: str, fields: list[str], columns: list[Json]) -> Json:
     source = model.model_json_schema()
     schema = _structural(source, source["$defs"])
     schema["required"] = ["spec"]

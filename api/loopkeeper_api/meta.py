@@ -71,9 +71,7 @@ class Condition(Model):
 
     @staticmethod
     def of(type: str, holds: bool | None, reason: str, message: str = "") -> "Condition":
-        status: Literal["True", "False", "Unknown"] = (
-            "Unknown" if holds is None else "True" if holds else "False"
-        )
+        status: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
         return Condition(type=type, status=status, reason=reason, message=message)
 
 

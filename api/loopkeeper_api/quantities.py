@@ -20,9 +20,7 @@ def parse_duration(value: object) -> float:
     if text.lower() == "never":
         return NEVER
     if not re.fullmatch(f"(?:{_TERM})+", text):
-        raise ValueError(
-            f"{text!r} is not a duration; write one with its unit, like 90s, 30m, 1h30m or 7d, or never"
-        )
+        raise ValueError(f"{text!r} is not a duration; write one with its unit, like 90s, 30m, 1h30m or 7d, or never")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
 
 

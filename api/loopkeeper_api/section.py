@@ -6,9 +6,7 @@ from loopkeeper_api.meta import Model
 
 
 class Section(Model):
-    model_config = ConfigDict(
-        extra="forbid", validate_default=True, populate_by_name=False, validate_by_name=False
-    )
+    model_config = ConfigDict(extra="forbid", validate_default=True, populate_by_name=False, validate_by_name=False)
 
     @model_validator(mode="before")
     @classmethod

@@ -153,9 +153,7 @@ class SessionStatus(Model):
     """What is true now. The operator writes all of it but observed."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(
-            ("!oldSelf.announced || self.announced", "announced never goes back to false")
-        )
+        json_schema_extra=rules(("!oldSelf.announced || self.announced", "announced never goes back to false"))
     )
 
     phase: Phase = Phase.PENDING

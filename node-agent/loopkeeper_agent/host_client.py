@@ -83,9 +83,7 @@ class HostClient:
 
     async def glob(self, directory: Path, pattern: str) -> dict[Path, int]:
         """Matches with their sizes, sorted by path."""
-        return {
-            Path(path): size for path, size in await self._call("glob", path=str(directory), pattern=pattern)
-        }
+        return {Path(path): size for path, size in await self._call("glob", path=str(directory), pattern=pattern)}
 
     async def move(self, path: Path, to: Path) -> None:
         await self._call("move", path=str(path), to=str(to))

@@ -78,9 +78,7 @@ class Kube:
     def new_http_session(self) -> aiohttp.ClientSession:
         """A connection pool that signs each request with the token of the moment."""
 
-        async def sign(
-            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
+        async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
             for auth in (await self._configuration.auth_settings()).values():
                 request.headers[auth["key"]] = auth["value"]
             return await send(request)
@@ -117,9 +115,7 @@ class Kube:
             *({"op": "add", "path": f"/status/{key}", "value": value} for key, value in fields.items()),
         ]
         headers = {"Content-Type": "application/json-patch+json"}
-        return await self._request(
-            "PATCH", self._url(kind, resource.name, "status"), json=steps, headers=headers
-        )
+        return await self._request("PATCH", self._url(kind, resource.name, "status"), json=steps, headers=headers)
 
     async def delete(self, kind: Kind, resource: Resource) -> None:
         """Delete it unless it has changed since it was read. One that is already gone is fine."""
@@ -151,9 +147,7 @@ class Kube:
         }
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT, sock_read=WATCH_CLIENT_TIMEOUT)
         # A line is one object, which can be megabytes long.
-        async with self._open(
-            "GET", self._url(kind), params=query, timeout=timeout, read_bufsize=2**22
-        ) as reply:
+        async with self._open("GET", self._url(kind), params=query, timeout=timeout, read_bufsize=2**22) as reply:
             async for line in reply.content:
                 if not line.endswith(b"\n"):
                     raise KubeError(0, "the watch was cut off")

@@ -172,9 +172,7 @@ class Adapter(ABC):
         """Hand over one message, right after `look` found the harness ready. One is in flight at a time."""
 
     @abstractmethod
-    async def receipt(
-        self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt
-    ) -> Receipt:
+    async def receipt(self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt) -> Receipt:
         """What became of the attempt. There is no terminal when the harness is dead or headless."""
 
     async def recall(self, conversation: Conversation) -> Conversation:
