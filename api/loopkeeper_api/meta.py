@@ -15,6 +15,11 @@ def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
+def seconds_left(start: datetime, duration: float) -> float:
+    """Until `duration` seconds after `start`; negative once that has passed."""
+    return duration - (datetime.now(UTC) - start).total_seconds()
+
+
 def rules(*pairs: tuple[str, str]) -> Json:
     """CEL checks for the API server, each a rule and the message for breaking it."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
@@ -29,6 +34,14 @@ class Model(BaseModel):
 
     def wire(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def changes_from(self, old: "Model") -> Json:
+        """The top-level fields that differ, as they go on the wire. None removes one."""
+        changed = {name for name in type(self).model_fields if getattr(self, name) != getattr(old, name)}
+        if not changed:
+            return {}
+        fields = self.model_dump(mode="json", by_alias=True, exclude_none=True, include=changed)
+        return {str(type(self).model_fields[name].alias): None for name in changed} | fields
 
 
 class Metadata(Model):

@@ -108,10 +108,16 @@ class Kube:
         headers = {"Content-Type": "application/merge-patch+json"}
         return await self._request("PATCH", self._url(kind, name), json=merge, headers=headers)
 
-    async def set_status(self, kind: Kind, resource: Resource, fields: Mapping[str, object]) -> Json:
-        """Replace these fields of the status, or remove those that are None, on this very object."""
+    async def set_status(self, kind: Kind, resource: Resource, fields: Mapping[str, object], *, unchanged: bool = False) -> Json:
+        """Replace these fields of the status, or remove those that are None, on this very object.
+
+        With `unchanged`, status 409 means that somebody else has written it since it was read.
+        """
+        meta = resource.metadata
         steps = [
-            {"op": "test", "path": "/metadata/uid", "value": resource.metadata.uid},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version}
+            if unchanged
+            else {"op": "test", "path": "/metadata/uid", "value": meta.uid},
             *({"op": "add", "path": f"/status/{key}", "value": value} for key, value in fields.items()),
         ]
         headers = {"Content-Type": "application/json-patch+json"}

@@ -12,6 +12,10 @@ _FIRST_RETRY = 0.05
 _LAST_RETRY = 5.0
 
 
+def soonest(*delays: float | None) -> float | None:
+    return min((delay for delay in delays if delay is not None), default=None)
+
+
 class WorkQueue:
     """`reconcile(key)` returns the seconds after which it wants to run again, or None."""
 

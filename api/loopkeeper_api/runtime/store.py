@@ -39,6 +39,7 @@ class Store(Generic[R]):
         self.objects: dict[str, R] = {}
         self.synced = asyncio.Event()  # set once the first list is in
         self.listeners: list[Callable[[Change, R, R | None], None]] = []
+        self.reconnected = asyncio.Event()  # set each time a list succeeds after an error
         self._kube, self._kind, self._model, self._selectors = kube, kind, model, selectors
         self._index = index
         self._indexed: defaultdict[str, dict[str, R]] = defaultdict(dict)
@@ -56,9 +57,9 @@ class Store(Generic[R]):
         body = await self._kube.get(self._kind, name)
         return self._model.model_validate(body) if body else None
 
-    async def set_status(self, resource: R, fields: Mapping[str, object]) -> None:
+    async def set_status(self, resource: R, fields: Mapping[str, object], *, unchanged: bool = False) -> None:
         """Write, and cache the reply, so that the next decision sees this one."""
-        reply = await self._kube.set_status(self._kind, resource, fields)
+        reply = await self._kube.set_status(self._kind, resource, fields, unchanged=unchanged)
         if resource.name in self.objects:
             self.put(reply)
 
@@ -67,7 +68,7 @@ class Store(Generic[R]):
         version, old = int(meta["resourceVersion"]), self.objects.get(meta["name"])
         if version <= self._gone.get(meta["uid"], 0):
             return
-        if old and old.metadata.uid == meta["uid"] and version <= old.version:
+        if old and version <= old.version:
             return
         meta.get("annotations", {}).pop(_LAST_APPLIED, None)
         if old and old.metadata.uid != meta["uid"]:
@@ -96,8 +97,9 @@ class Store(Generic[R]):
                     bodies.append((body, cached))
         # No waiting from here on: whoever reads the cache sees all of the list or none of it.
         for body, cached in bodies:
-            if cached and cached.version > int(version) and self.objects.get(cached.name) is cached:
-                self._remove(cached, Change.MISSING, 0)  # etcd went back to a snapshot
+            went_back = cached and cached.version > int(body["metadata"]["resourceVersion"])
+            if cached and went_back and self.objects.get(cached.name) is cached:
+                self._remove(cached, Change.MISSING, 0)  # etcd was restored or replaced
             self.put(body)
         for name, cached in absent.items():
             if self.objects.get(name) is cached:
@@ -107,10 +109,12 @@ class Store(Generic[R]):
 
     async def follow(self) -> None:
         """List, then watch from that version, and list again after any error."""
-        delay = 0.1
+        delay, failed = 0.1, False
         while True:
             try:
                 version = await self.relist()
+                if failed:
+                    self.reconnected.set()
                 while True:
                     async for change, body in self._kube.watch(self._kind, version, **self._selectors):
                         version = body["metadata"]["resourceVersion"]
@@ -120,7 +124,7 @@ class Store(Generic[R]):
                             self.put(body)
                     delay = 0.1
             except KubeError as error:
-                if error.status != 410:  # only means that the version is too old
+                if failed := error.status != 410:  # which only means that the version is too old
                     log.warning("watch.failed", kind=self._kind.kind, error=str(error))
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, 3)
