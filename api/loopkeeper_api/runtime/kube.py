@@ -108,7 +108,9 @@ class Kube:
         headers = {"Content-Type": "application/merge-patch+json"}
         return await self._request("PATCH", self._url(kind, name), json=merge, headers=headers)
 
-    async def set_status(self, kind: Kind, resource: Resource, fields: Mapping[str, object], *, unchanged: bool = False) -> Json:
+    async def set_status(
+        self, kind: Kind, resource: Resource, fields: Mapping[str, object], *, unchanged: bool = False
+    ) -> Json:
         """Replace these fields of the status, or remove those that are None, on this very object.
 
         With `unchanged`, status 409 means that somebody else has written it since it was read.

@@ -47,3 +47,15 @@ def _log_as_json() -> None:
     libraries = logging.StreamHandler()
     libraries.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=steps))
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])
+
+
+async def until_one_ends(*parts: Coroutine[Any, Any, None]) -> None:
+    """Run the parts side by side. When one returns or raises, cancel the others and do the same."""
+    tasks = [asyncio.create_task(part) for part in parts]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()
