@@ -1,0 +1,49 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "loopkeeper.metadata" (list . "operator") | nindent 2 }}
+spec:
+  # It is the single writer of message order, so two never run at once.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "loopkeeper.podLabels" "operator" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "loopkeeper.podLabels" "operator" | nindent 8 }}
+    spec:
+      serviceAccountName: loopkeeper-operator
+      {{- include "loopkeeper.pod" (list . .Values.operator) | nindent 6 }}
+      containers:
+        - name: operator
+          {{- include "loopkeeper.image" (list . "control") | nindent 10 }}
+          args: [loopkeeper-operator]
+          env:
+            {{- include "loopkeeper.clientEnv" . | nindent 12 }}
+            {{- include "loopkeeper.sharedStorageEnv" . | nindent 12 }}
+            - {name: LOOPKEEPER_GITHUB_TOKEN_FILE, value: /etc/loopkeeper/github/token}
+            - {name: LOOPKEEPER_GITHUB_APP_ID_FILE, value: /etc/loopkeeper/github/appId}
+            - {name: LOOPKEEPER_GITHUB_APP_KEY_FILE, value: /etc/loopkeeper/github/appKey}
+            {{- range .Values.operator.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            {{- include "loopkeeper.clientPorts" . | nindent 12 }}
+          {{- include "loopkeeper.probes" . | nindent 10 }}
+          {{- include "loopkeeper.containerSecurity" . | nindent 10 }}
+          resources: {{ toJson .Values.operator.resources }}
+          volumeMounts:
+            {{- include "loopkeeper.tokenMount" . | nindent 12 }}
+            - {name: github, mountPath: /etc/loopkeeper/github, readOnly: true}
+            {{- range .Values.operator.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        {{- include "loopkeeper.tokenVolume" . | nindent 8 }}
+        - name: github
+          secret: {secretName: {{ .Values.secrets.github | quote }}, optional: true}
+        {{- range .Values.operator.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
