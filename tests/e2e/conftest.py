@@ -1,0 +1,88 @@
+"""One cluster and one release for the whole suite. A test leaves both healthy."""
+
+import os
+
+import pytest
+
+from tests.e2e.kind import KindCluster, docker_answers
+from tests.e2e.namespaces import NamespaceCluster
+from tests.e2e.release import Release, until
+from tests.support import github_openapi
+from tests.support.fake_github import FakeGitHub
+from tests.support.fake_model import FakeModel
+from tests.support.programs import conda_bin, embedded_bin
+from tests.support.rig import clean_env, run
+
+WEBHOOK_SECRET = "the-webhook-secret-of-the-e2e-tests"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:  # the first one waits for the images and the cluster
+            item.add_marker(pytest.mark.timeout(1800))
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    # Downloads come first: the namespace cluster's network has no way out.
+    programs = [conda_bin("kubernetes-helm=4.2.0"), embedded_bin()]
+    github_openapi.description()
+    with KindCluster() if docker_answers() else NamespaceCluster() as cluster:
+        env = cluster.env = clean_env(tmp_path_factory.mktemp("home")) | {"KUBECONFIG": str(cluster.kubeconfig)}
+        env["PATH"] = os.pathsep.join([*map(str, programs), env["PATH"]])
+        wait = ["kubectl", "wait", "--for", "condition=Ready", *(f"node/{node}" for node in cluster.nodes)]
+        until(lambda: run(wait, env, check=False).returncode == 0, "the nodes to be ready", 600)
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def github(cluster):
+    with FakeGitHub(cluster.host_address) as github:
+        yield github
+
+
+@pytest.fixture(scope="session")
+def model(cluster):
+    with FakeModel(cluster.host_address) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def installed(cluster, github, model):
+    # The tests take the second node down, and should not have to wait for the operator to leave it.
+    stable = {"nodeSelector": {"kubernetes.io/hostname": cluster.nodes[0]}}
+    config = {
+        "defaultHarness": "shell",
+        "harnesses": {
+            "claude": {"env": {"ANTHROPIC_BASE_URL": model.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}
+        },
+        "nodeSilentAfter": "12s",
+        "workspace": {"checkout": False},
+        "webTerminal": {"enabled": True},
+        "github": {"apiUrl": github.url},
+    }
+    values = {"config": config, "operator": stable, "receiver": {"enabled": True, "replicas": 1, **stable}}
+    release = Release(cluster.env, "agents", values)
+    release.webhook_secret = WEBHOOK_SECRET
+    release.kubectl("create", "namespace", release.namespace)
+    release.set_secret("loopkeeper-github", token=github.token)
+    release.set_secret("loopkeeper-webhook", secret=WEBHOOK_SECRET)
+    release.set_secret("loopkeeper-harness", ANTHROPIC_API_KEY="sk-ant-dummy-key-for-the-e2e-tests")
+    release.notes = release.upgrade().stdout
+    return release
+
+
+@pytest.fixture
+def release(installed):
+    installed.wait_ready()
+    yield installed
+    installed.kubectl("delete", "wis,smsg", "--all")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed:
+        for release in {value for value in item.funcargs.values() if isinstance(value, Release)}:
+            report.sections.append((f"namespace {release.namespace}", release.diagnosis()))
+    return report

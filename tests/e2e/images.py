@@ -1,0 +1,74 @@
+"""The images of a test run. The engine's own store is the cache."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+REGISTRY, TAG = "localhost", "e2e"
+
+
+def _name(target):
+    return f"{REGISTRY}/loopkeeper-{target}:{TAG}"
+
+
+CONTROL, SESSION_HOST, NEXT, OTHER_TMUX = map(_name, ["control", "session-host", "next", "other-tmux"])
+ALL = [CONTROL, SESSION_HOST, NEXT, OTHER_TMUX]
+BASE, PAUSE = _name("base"), _name("pause")
+
+
+def _run(*argv, **env):
+    done = subprocess.run(list(map(str, argv)), env=os.environ | env, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, f"{argv} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
+    return done.stdout.strip()
+
+
+def _build(engine, *options, base=""):
+    _run("make", "images", f"REGISTRY={REGISTRY}", f"TAG={TAG}", ENGINE=engine, BASE=base)
+    for target in ("next", "other-tmux"):
+        _run(engine, "build", *options, "--target", target, "--tag", _name(target), Path(__file__).parent)
+
+
+def build_with_docker():
+    _build("docker")
+
+
+def build_archive(archive):
+    """All images in one file for containerd. Needs no registry, only the machine's Debian mirror."""
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+        scratch = Path(scratch)
+        stored = _run("buildah", "images", "--format", "{{.Name}}:{{.Tag}}").split()
+        if BASE not in stored:
+            _debian(scratch / "debian.tar")
+        if PAUSE not in stored:
+            _pause(scratch / "pause")
+        _build("buildah", "--layers", "--isolation", "chroot", "--build-arg", f"BASE={BASE}", base=BASE)
+        for name in [*ALL, PAUSE]:
+            _run("buildah", "push", "--disable-compression", name, f"oci:{scratch / 'layout'}:{name}")
+        _run("tar", "-C", scratch / "layout", "-cf", archive, ".")
+
+
+def _debian(tar):
+    own_sources = Path("/etc/apt/sources.list.d/debian.sources")
+    is_bookworm = own_sources.exists() and "bookworm" in own_sources.read_text()
+    _run("mmdebstrap", "--variant=apt", "bookworm", tar, *([own_sources] if is_bookworm else []))
+    _from_scratch(BASE, tar, "--env", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+
+
+def _pause(program):
+    """What holds a pod's namespaces open."""
+    source = program.with_suffix(".c")
+    source.write_text("#include <unistd.h>\nint main(void) { for (;;) pause(); }\n")
+    _run("gcc", "-static", "-o", program, source)
+    _from_scratch(PAUSE, program, "--entrypoint", '["/pause"]')
+
+
+def _from_scratch(name, content, *config):
+    container = _run("buildah", "from", "scratch")
+    try:
+        _run("buildah", "add", container, content, "/")
+        _run("buildah", "config", *config, container)
+        _run("buildah", "commit", container, name)
+    finally:
+        _run("buildah", "rm", container)

@@ -1,0 +1,192 @@
+"""One Helm release, used as an admin and a user would use it."""
+
+import contextlib
+import json
+import re
+import subprocess
+import time
+
+from loopkeeper_api import names, workitem
+from tests.e2e import images
+from tests.support import waiting
+from tests.support.rig import merged, run
+
+CHART = images.ROOT / "charts/loopkeeper"
+
+
+def until(condition, what, timeout=120):
+    """Each look starts a kubectl, which on a small machine would starve the cluster that it looks at."""
+    return waiting.until(lambda: condition() or time.sleep(0.4), what, timeout)
+
+
+def condition(resource, type):
+    return next((c for c in resource["status"].get("conditions", []) if c["type"] == type), {})
+
+
+class Release:
+    def __init__(self, env, namespace, values):
+        self.env, self.namespace = env, namespace
+        self.values = merged({"image": {"registry": images.REGISTRY, "tag": images.TAG, "pullPolicy": "Never"}}, values)
+
+    def helm(self, *args, input=None, check=True):
+        return run(["helm", "-n", self.namespace, *args], self.env, input, check)
+
+    def upgrade(self, values=None, check=True):
+        """Install or upgrade, with `values` over this release's own."""
+        given = json.dumps(merged(self.values, values or {}))
+        return self.helm("upgrade", "--install", "loopkeeper", CHART, "--values", "-", input=given, check=check)
+
+    def wait_ready(self):
+        def settled():
+            pods = self.pods()
+            for workload in self.list("deployments,daemonsets"):
+                status, spec = workload["status"], workload["spec"]
+                if status.get("observedGeneration") != workload["metadata"]["generation"]:
+                    return False
+                component = spec["selector"]["matchLabels"]["app.kubernetes.io/component"]
+                own = [pod for pod in pods if pod["metadata"]["labels"]["app.kubernetes.io/component"] == component]
+                image = spec["template"]["spec"]["containers"][0]["image"]
+                if len(own) != spec.get("replicas", 2) or not all(_is_ready(pod, image) for pod in own):
+                    return False
+            return True
+
+        until(settled, lambda: f"all pods to be ready:\n{self.kubectl('get', 'pods', '-o', 'wide').stdout}", 240)
+
+    def kubectl(self, *args, input=None, check=True):
+        return run(["kubectl", "-n", self.namespace, *args], self.env, input, check)
+
+    def loop(self, *args, check=True):
+        return run(["kubectl", "loop", args[0], "-n", self.namespace, *args[1:]], self.env, check=check)
+
+    def get(self, kind, name):
+        return json.loads(self.kubectl("get", kind, name, "-o", "json").stdout)
+
+    def list(self, kinds, *options):
+        return json.loads(self.kubectl("get", kinds, *options, "-o", "json").stdout)["items"]
+
+    def apply(self, resource):
+        self.kubectl("apply", "-f", "-", input=json.dumps(resource))
+
+    def set_secret(self, name, **keys):
+        self.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys})
+
+    def pods(self, component=None, node=None):
+        options = ["-l", f"app.kubernetes.io/component={component}"] if component else []
+        return self.list("pods", *options, *(["--field-selector", f"spec.nodeName={node}"] if node else []))
+
+    def pod(self, component, node=None):
+        """The name of the one that runs."""
+
+        def running():
+            return [pod["metadata"]["name"] for pod in self.pods(component, node) if _is_running(pod)]
+
+        return until(running, f"a running {component} pod on {node}")[0]
+
+    def exec(self, pod, *argv, container=None, input=None, check=True):
+        options = [*(["-c", container] if container else []), *(["-i"] if input else [])]
+        return self.kubectl("exec", pod, *options, "--", *argv, input=input, check=check)
+
+    def on_host(self, node, script, check=True):
+        """The output of a shell script that runs beside the harnesses."""
+        pod = self.pod("session-host", node)
+        return self.exec(pod, "sh", "-c", f"export TMUX_TMPDIR=/run/loopkeeper; {script}", check=check).stdout
+
+    @contextlib.contextmanager
+    def forwarded(self, target, port):
+        """The address of a pod's or a Service's port."""
+        argv = ["kubectl", "-n", self.namespace, "port-forward", target, f":{port}"]
+        with subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield "http://" + re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            finally:
+                process.kill()
+
+    def start(self, ref, **spec):
+        session = Session(self, ref)
+        resource = {"metadata": {"name": session.name}, "spec": {"workItem": ref, **spec}}
+        self.apply({"apiVersion": "loopkeeper.dev/v1alpha1", "kind": "WorkItemSession", **resource})
+        return session
+
+    def start_on(self, node, ref, **spec):
+        """Placed on that node but not pinned to it: the other nodes are cordoned meanwhile."""
+        others = ["-l", f"kubernetes.io/hostname!={node}"]
+        self.kubectl("cordon", *others)
+        try:
+            session = self.start(ref, **spec)
+            assert session.wait("Running")["nodeName"] == node
+        finally:
+            self.kubectl("uncordon", *others)
+        return session
+
+    def diagnosis(self):
+        parts = [self.kubectl("get", "nodes,pods,wis,smsg", "-o", "wide", check=False).stdout]
+        for pod in self.pods():
+            options = ["--all-containers", "--prefix", "--tail", "25", "--request-timeout", "3s"]
+            parts.append(self.kubectl("logs", pod["metadata"]["name"], *options, check=False).stdout)
+        return "\n".join(parts)
+
+
+def _is_running(pod):
+    containers = pod["status"].get("containerStatuses", [])
+    return containers and all("running" in c["state"] for c in containers) and "deletionTimestamp" not in pod["metadata"]
+
+
+def _is_ready(pod, image):
+    current = pod["spec"]["containers"][0]["image"] == image
+    return current and _is_running(pod) and condition(pod, "Ready").get("status") == "True"
+
+
+class Session:
+    def __init__(self, release, ref):
+        self.release, self.ref = release, ref
+        self.name = names.resource_name(workitem.parse(ref))
+        self.tmux_name = names.tmux_name(workitem.parse(ref))
+
+    def get(self):
+        return self.release.get("wis", self.name)
+
+    @property
+    def status(self):
+        return self.get()["status"]
+
+    def wait_for(self, holds, what, timeout=120):
+        """The status, once `holds(resource)`."""
+
+        def reached():
+            resource = self.get()
+            return holds(resource) and resource["status"]
+
+        return until(reached, lambda: f"{self.name} {what}: {json.dumps(self.status, indent=1)}", timeout)
+
+    def wait(self, phase, **fields):
+        wanted = {"phase": phase, **fields}
+        return self.wait_for(lambda resource: wanted.items() <= resource["status"].items(), f"to have {wanted}")
+
+    def patch(self, **spec):
+        self.release.kubectl("patch", "wis", self.name, "--type", "merge", "-p", json.dumps({"spec": spec}))
+
+    def tmux(self, command, *args, check=True):
+        """In the agent pod that the status names, as the announced command does."""
+        pod = self.wait_for(lambda resource: resource["status"].get("agentPod"), "to be attachable")["agentPod"]
+        return self.release.exec(pod, "tmux", command, "-t", f"={self.tmux_name}:", *args, check=check).stdout
+
+    @property
+    def pid(self):
+        return int(self.tmux("list-panes", "-F", "#{pane_pid}"))
+
+    @property
+    def screen(self):
+        return self.tmux("capture-pane", "-p", "-J", "-S", "-", check=False)
+
+    def wait_screen(self, text):
+        until(lambda: text in self.screen, lambda: f"{text!r} in:\n{self.screen}")
+
+    def shell(self, command):
+        """Type a command into a `shell` session and return its output."""
+        mark = time.monotonic_ns()
+        self.tmux("send-keys", f"echo begin-{mark}; {command}; echo end-{mark}", "Enter")
+        pattern = re.compile(rf"begin-{mark} *\n(.*?)end-{mark} *$", re.S | re.M)
+        return until(lambda: pattern.search(self.screen), lambda: f"the end of {command!r} in:\n{self.screen}")[1].strip()
+
+    def events(self, reason):
+        return self.release.list("events", "--field-selector", f"involvedObject.name={self.name},reason={reason}")
