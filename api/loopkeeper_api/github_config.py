@@ -1,28 +1,140 @@
 """The `github` section of the config."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from loopkeeper_api.quantities import Interval
 from loopkeeper_api.section import Section
 from loopkeeper_api.workitem import GITHUB_HOST
 
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+MAX_TEMPLATE = 10_000
+MAX_LABEL = 50
+
+_EVERYWHERE = ("item", "url", "body", "marker")
+PLACEHOLDERS = {
+    "start": (*_EVERYWHERE, "author", "kind", "title"),
+    "comment": (*_EVERYWHERE, "author"),
+    "review": (*_EVERYWHERE, "author", "state"),
+    "review_comment": (*_EVERYWHERE, "author", "path", "line"),
+    "check_failed": (*_EVERYWHERE, "check", "commit", "conclusion"),
+}
+
+
+def _host(text: str) -> str:
+    if not (found := re.fullmatch(r"(?:https?://)?([a-z0-9][a-z0-9.-]*(?::[0-9]+)?)/?", text.strip().lower())):
+        raise ValueError(f"{text!r} is not a host; write one like github.com or ghe.example.com")
+    return GITHUB_HOST if found[1] == f"www.{GITHUB_HOST}" else found[1]
+
+
+def _api_url(text: str) -> str:
+    url = urlsplit(text := text.strip().rstrip("/"))
+    if url.username or url.password:
+        raise ValueError("must hold no credentials; set LOOPKEEPER_GITHUB_TOKEN instead")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"[\s?#]", text):
+        raise ValueError(f"{text!r} is not an API address; write one like https://ghe.example.com/api/v3")
+    return text
+
+
+def _repository(text: str) -> str:
+    found = re.fullmatch(r"([\w.-]{1,100})/(\*|[\w.-]{1,100}?)(?:\.git)?/?", text.strip(), re.ASCII)
+    if not found or {".", ".."} & set(found.groups()):
+        raise ValueError(f"{text!r} is not a repository; write OWNER/REPO, or OWNER/* for all of one owner's")
+    return "/".join(found.groups())
+
+
+def _login(text: str) -> str:
+    if not (found := re.fullmatch(r"@?(\w[\w.-]{0,99}(?:\[bot\])?)", text.strip(), re.ASCII)):
+        raise ValueError(f"{text!r} is not a login; name each account by itself, like [octocat, hubot]")
+    return found[1]
+
+
+def _person(login: str) -> str:
+    if login.endswith("[bot]"):
+        raise ValueError(f"{login} is a bot, and bots are never heard; if it is the agent, put it in agentUsers")
+    return login
+
+
+def _label(text: str) -> str:
+    if len(text := text.strip()) > MAX_LABEL:
+        raise ValueError(f"a GitHub label has at most {MAX_LABEL} characters")
+    return text
+
+
+Login = Annotated[str, AfterValidator(_login)]
+Label = Annotated[str, AfterValidator(_label)]
+Template = Annotated[str, Field(max_length=MAX_TEMPLATE)]
+
+
+class Templates(Section):
+    start: Template | None = None
+    """The first message. Placeholders: {item}, {kind}, {url}, {author}, {title}, {body}, {marker}."""
+    comment: Template | None = None
+    """A comment. Placeholders: {item}, {url}, {author}, {body}, {marker}."""
+    review: Template | None = None
+    """A review. Placeholders: {item}, {url}, {author}, {state}, {body}, {marker}."""
+    review_comment: Template | None = None
+    """A comment on a diff. Placeholders: {item}, {url}, {author}, {path}, {line}, {body}, {marker}."""
+    check_failed: Template | None = None
+    """A failed check. Placeholders: {item}, {url}, {check}, {commit}, {conclusion}, {body}, {marker}."""
+
+    @field_validator("*")
+    @classmethod
+    def _known_placeholders(cls, template: str | None, info: ValidationInfo) -> str | None:
+        if template is None:
+            return None
+        known, used = PLACEHOLDERS[str(info.field_name)], PLACEHOLDER.findall(template)
+        if not template.strip():
+            raise ValueError("is empty; remove the key to get the built-in template")
+        if unknown := set(used) - set(known):
+            raise ValueError(f"unknown placeholder {{{min(unknown)}}}; known: {', '.join(f'{{{k}}}' for k in known)}")
+        if used.count("body") > 1:
+            raise ValueError("{body} may appear only once, or a long comment would not fit in a message")
+        return template
+
 
 class GitHubConfig(Section):
-    host: str = GITHUB_HOST
+    host: Annotated[str, AfterValidator(_host)] = GITHUB_HOST
     """github.com, or the host of a GitHub Enterprise installation."""
-    api_url: str | None = None
+    api_url: Annotated[str, AfterValidator(_api_url)] | None = None
     """The address of the REST API. It follows host unless set."""
-    repositories: list[str] = []
+    repositories: list[Annotated[str, AfterValidator(_repository)]] = []
     """OWNER/REPO or OWNER/*. Events from any other repository are ignored."""
-    authorized_users: list[str] = []
+    authorized_users: list[Annotated[Login, AfterValidator(_person)]] = []
     """The logins whose labels, comments and reviews are heard."""
-    trigger_label: str = "loopkeeper"
-    """The label that starts a session."""
+    agent_users: list[Login] = []
+    """The accounts that agents open pull requests as, if not the operator's own. They are not heard."""
+    trigger_label: Label = "loopkeeper"
+    """The label that starts a session. If it is empty, only `/loop start` does."""
     poll_interval: Interval = Field("60s")
     """How often the repositories are polled."""
     max_messages_per_hour: int = Field(120, ge=1)
     """How many messages from GitHub a session gets in an hour. The rest wait."""
-    needs_input_label: str = ""
+    needs_input_label: Label = ""
     """A label that is put on the item while its agent waits for a person."""
-    templates: dict[str, str] = {}
-    """Replacements for the message templates."""
+    templates: Templates = Templates()
+    """Replacements for the built-in message templates."""
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if self.needs_input_label and self.needs_input_label.casefold() == self.trigger_label.casefold():
+            raise ValueError("needsInputLabel is the same as triggerLabel; choose another, like needs-input")
+        return self
+
+    @property
+    def api(self) -> str:
+        if self.api_url:
+            return self.api_url
+        if self.host == GITHUB_HOST or self.host.endswith(".ghe.com"):
+            return f"https://api.{self.host}"
+        return f"https://{self.host}/api/v3"
+
+    def covers(self, owner: str, repo: str) -> bool:
+        wanted = (f"{owner}/{repo}".lower(), f"{owner}/*".lower())
+        return any(listed.lower() in wanted for listed in self.repositories)
+
+    def authorizes(self, login: str) -> bool:
+        return any(listed.lower() == login.lower() for listed in self.authorized_users)

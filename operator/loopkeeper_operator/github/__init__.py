@@ -1,0 +1,1 @@
+"""Everything that touches GitHub: the announcement, webhooks, the poller, reactions and labels."""
