@@ -8,7 +8,7 @@ import yaml
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from loopkeeper_api.github_config import GitHubConfig
-from loopkeeper_api.quantities import Duration, Interval, Size
+from loopkeeper_api.quantities import Duration, Interval, Size, written
 from loopkeeper_api.section import Section
 from loopkeeper_api.session import Runner
 
@@ -86,32 +86,32 @@ class WebTerminal(Section):
 
 
 class Idle(Section):
-    suspend_after: Duration = Field("30m")
+    suspend_after: Duration = written("30m")
     """Stop a harness that has been idle this long with nobody attached. A message wakes it."""
 
 
 class Backoff(Section):
-    initial: Interval = Field("1s")
+    initial: Interval = written("1s")
     """The wait before the second respawn in a row. It doubles each time; the first is immediate."""
-    max: Interval = Field("5m")
+    max: Interval = written("5m")
     """The longest wait."""
-    reset_after: Duration = Field("10m")
+    reset_after: Duration = written("10m")
     """A harness that ran this long starts again at once."""
 
 
 class Messages(Section):
-    wait_for_session: Duration = Field("5m")
+    wait_for_session: Duration = written("5m")
     """How long a message waits for a session that does not exist before it fails."""
-    prune_after: Duration = Field("7d")
+    prune_after: Duration = written("7d")
     """How long delivered and failed messages are kept."""
 
 
 class Retention(Section):
-    stop_harness_after: Duration = Field("1h")
+    stop_harness_after: Duration = written("1h")
     """How long a retained session's harness is left running."""
-    delete_after: Duration = Field("never")
+    delete_after: Duration = written("never")
     """How long after it was closed a session's resource and directory are deleted."""
-    max_transcript_size: Size = Field("100Mi", ge=2**16)
+    max_transcript_size: Size = written("100Mi", ge=2**16)
     """The most that a session's transcript takes on disk, at least 64Ki. The oldest output goes first."""
 
 
@@ -142,11 +142,11 @@ class Config(Section):
     """Your harnesses, added to claude, codex and shell. An entry with one of those names changes it."""
     max_sessions_per_node: int = Field(20, ge=0)
     """How many harnesses run on a node at once. Suspended and closed sessions do not count."""
-    node_silent_after: Interval = Field("40s")
+    node_silent_after: Interval = written("40s")
     """How long an agent may go without renewing its Lease before its sessions are Unknown."""
-    reschedule_after: Duration = Field("never")
+    reschedule_after: Duration = written("never")
     """Move a silent node's sessions after this long. If the node is only cut off, they then run twice."""
-    clear_orphans_after: Duration = Field("5m")
+    clear_orphans_after: Duration = written("5m")
     """How long a session runs on when its resource is missing but was not seen to be deleted."""
     protect_nodes: bool = True
     """Whether nodes with running sessions are marked so that autoscalers leave them alone."""

@@ -2,9 +2,9 @@
 
 import math
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 NEVER = math.inf
 
@@ -38,6 +38,11 @@ def parse_size(value: object) -> int:
     if not (found := re.fullmatch(_SIZE, str(value).strip())):
         raise ValueError(f"{value!r} is not a size; write one like 500Ki, 100Mi or 1Gi")
     return int(float(found[1]) * _BYTES[found[2]])
+
+
+def written(default: str, **limits: Any) -> Any:
+    """A field whose default is spelled as in the config, which is how the schema and the reference show it."""
+    return Field(default, **limits)
 
 
 def _not_too_short(seconds: float) -> float:

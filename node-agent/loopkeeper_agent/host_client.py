@@ -30,6 +30,7 @@ class Finished:
 class HostClient:
     def __init__(self, run_dir: Path, changed: Callable[[str], None]) -> None:
         self.data_dir = Path()
+        self.connection = 0  # goes up with each one; watches end with theirs
         self._socket, self._changed = run_dir / HOST_SOCKET, changed
         self._launcher: list[str] = []
         self._ids = itertools.count()
@@ -45,6 +46,7 @@ class HostClient:
             if hello["protocol"] < protocol.OLDEST:
                 raise HostError("the session host is too old for this agent; delete its pod to update it")
             self.data_dir, self._launcher = Path(hello["dataDir"]), hello["launcher"]
+            self.connection += 1
             connected.set()
             while True:
                 self._dispatch(json.loads(await reader.readuntil()))
@@ -96,8 +98,9 @@ class HostClient:
         """Report `topic` when a file appears directly in one of these, and with `writes` when one changes."""
         await self._call("watch", topic=topic, paths=[str(path) for path in directories], writes=writes)
 
-    async def which(self, program: str, path: str | None = None) -> str | None:
-        found: str | None = await self._call("which", program=program, path=path)
+    async def which(self, program: str, path: str | None = None, cwd: Path = Path("/")) -> str | None:
+        name = str(cwd / program) if "/" in program else program
+        found: str | None = await self._call("which", program=name, path=path)
         return found
 
     async def credentials(self) -> set[str]:

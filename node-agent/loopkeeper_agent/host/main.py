@@ -74,7 +74,7 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
             "makeDirectories": files.make_directories,
             "glob": files.glob,
             "move": files.move,
-            "remove": partial(asyncio.to_thread, files.remove),
+            "remove": lambda path: asyncio.to_thread(files.remove, path),
             "watch": watches.watch,
             "which": processes.which,
             "run": processes.run,

@@ -1,0 +1,1 @@
+"""The only code in the agent that speaks tmux."""
