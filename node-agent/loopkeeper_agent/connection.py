@@ -1,6 +1,7 @@
 """Staying connected to the session host and its tmux server."""
 
 import asyncio
+import contextlib
 import subprocess
 import time
 from collections.abc import Callable
@@ -63,10 +64,8 @@ async def _follow_tmux(
     log.info("host.connected", tmux=tmux.version, sessions=len(tmux.panes))
     wake_all()
     while True:
-        try:
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(tmux.reshaped.wait(), _SWEEP_EVERY)
-        except TimeoutError:
-            pass
         await asyncio.sleep(0.02)  # out of the way of the start that may have caused this
         tmux.reshaped.clear()
         began = time.monotonic()

@@ -15,6 +15,15 @@ from loopkeeper_api.session import Cause, Session
 _WORTH_SAYING = 0.3  # a shorter wait is not worth a write
 _AWAITING_RECEIPT = Cause(reason="AwaitingReceipt", message="the harness has it, and has not yet taken it in")
 _INPUT_OFF = Cause(reason="InputOff", message="input to the pane is switched off; run `tmux select-pane -e`")
+_TOO_LONG = Cause(reason="Busy", message="it is too long to go in during a turn")
+
+
+def obstacle(pane: Pane, look: Look, letter: Letter) -> Cause | None:
+    if look.not_ready:
+        return look.not_ready
+    if look.max_length is not None and len(letter.outgoing.text.encode()) > look.max_length:
+        return _TOO_LONG
+    return _INPUT_OFF if pane.input_off else None
 
 
 @dataclass(frozen=True)
@@ -68,11 +77,11 @@ class Delivery:
         closed = not session.running and not terminal
         if receipt is Receipt.PENDING and closed and await adapter.withdraw(conversation, letter.outgoing):
             receipt = Receipt.MISSING
-        await self._inbox.settle(session, letter, receipt, same_run=same_run)
+        await self._inbox.settle(session, letter, receipt, refused=same_run and bool(pasted))
 
     async def offer(self, session: Session, pane: Pane, look: Look, letter: Letter) -> bool:
         """Send the letter if the harness can take it now."""
-        if self._inbox.entry(letter).in_flight or look.not_ready or pane.input_off:
+        if self._inbox.entry(letter).in_flight or obstacle(pane, look, letter):
             return False
         entry = await self._inbox.begin(letter, self._where(pane))
         terminal = PaneTerminal(self._tmux, pane, entry.tag)
@@ -87,11 +96,10 @@ class Delivery:
         if self._first[0] != entry.tag:
             self._first = entry.tag, time.monotonic()
         waited = time.monotonic() - self._first[1]
-        cause = _INPUT_OFF if pane and pane.input_off else cause
         if waited < _WORTH_SAYING:
             return 0.02
         if entry.in_flight:
-            self._inbox.hold(first, _AWAITING_RECEIPT, MessagePhase.SENT)
+            self._inbox.hold(first, cause or _AWAITING_RECEIPT, MessagePhase.SENT)
         elif cause and (named := next((letter for letter in letters if letter.name), None)):
             self._inbox.hold(named, cause)
         return min(max(waited / 20, 0.05), 2) if pane and pane.live else NEVER

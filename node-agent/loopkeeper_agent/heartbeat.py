@@ -31,7 +31,7 @@ class Heartbeat:
         self._stored: list[str] = []
 
     async def run(self) -> None:
-        agent, renewed, published = self._agent, 0.0, {}
+        agent, renewed, published = self._agent, 0.0, dict[str, str]()
         while not (agent.connected or agent.outage):  # so that a restart never says that it holds nothing
             await asyncio.sleep(0.02)
         while True:

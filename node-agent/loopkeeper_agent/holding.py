@@ -124,7 +124,7 @@ class Holding:
         )
         if problem and problem.reason != "CannotResume":
             await self.emit(session, "session.resume_failed", problem.message, warning=True)
-        return replace(launch, argv=self.place.command(launch.argv, env))
+        return replace(launch, argv=self.place.command([*launch.through, *launch.argv], env))
 
     async def emit(self, session: Session | None, event: str, message: str, *, warning: bool = False) -> None:
         """A log line, a Kubernetes Event and a line in the history."""

@@ -106,8 +106,8 @@ class Inbox:
         detail = f"{letter.title}: {end.message}" if end.message else letter.title
         await self._holding.emit(session, "message.failed" if bad else "message.delivered", detail, warning=bad)
 
-    async def settle(self, session: Session, letter: Letter, receipt: Receipt, *, same_run: bool) -> None:
-        """Act on what became of the attempt in flight."""
+    async def settle(self, session: Session, letter: Letter, receipt: Receipt, *, refused: bool = False) -> None:
+        """Act on what became of the attempt in flight. `refused`: it reached a harness that is still alive."""
         entry = self.entry(letter)
         if receipt is Receipt.RECEIVED:
             await self._holding.remember(session, self._holding.conversation(session).model_copy(update={"used": True}))
@@ -115,11 +115,11 @@ class Inbox:
         elif receipt is Receipt.UNCONFIRMED:
             await self.finish(session, letter, UNCONFIRMED)
         elif receipt is Receipt.MISSING:
-            if entry.refusals + same_run >= _MAX_REFUSALS or entry.attempts >= _MAX_ATTEMPTS:
+            if entry.refusals + refused >= _MAX_REFUSALS or entry.attempts >= _MAX_ATTEMPTS:
                 end = failed("NotAccepted", f"the harness did not take it in {entry.attempts} attempts")
                 await self.finish(session, letter, end)
             else:
-                await self._ledger.write(entry, in_flight=False, refusals=entry.refusals + same_run)
+                await self._ledger.write(entry, in_flight=False, refusals=entry.refusals + refused)
 
     async def refuse_hopeless(self, session: Session) -> list[Letter]:
         """Fail those that can never be delivered, and return the rest."""

@@ -119,9 +119,7 @@ class ProcessRunner:
             began = await self._host.glob(self._holding.place.dir.runs, self._file(STARTED).name)
             attempt = Attempt(letter.outgoing, False, None if began else False, NEVER)
             receipt = await adapter.receipt(None, conversation, attempt)
-            await self._inbox.settle(
-                session, letter, Receipt.MISSING if receipt is Receipt.PENDING else receipt, same_run=False
-            )
+            await self._inbox.settle(session, letter, Receipt.MISSING if receipt is Receipt.PENDING else receipt)
         elif code == 0:
             await self._holding.remember(session, conversation.model_copy(update={"used": True}))
             await self._inbox.finish(session, letter, DELIVERED.model_copy(update={"exit_code": 0}))

@@ -17,8 +17,8 @@ log = structlog.get_logger()
 # Prints nothing only for a clone whose every change is committed and whose every commit is on a remote.
 _UNSAVED = """
 test -d .git || { ls -A; exit; }
-git status --porcelain --untracked-files=all --ignore-submodules=none && git log --oneline --all --reflog --not --remotes --tags
-git log --oneline --tags --not --remotes
+git status --porcelain --untracked-files=all --ignore-submodules=none
+git log --oneline --all --not --remotes
 """
 
 

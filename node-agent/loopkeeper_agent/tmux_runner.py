@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 
 from loopkeeper_agent import metrics, transcript
-from loopkeeper_agent.delivery import Delivery, PaneTerminal
+from loopkeeper_agent.delivery import Delivery, PaneTerminal, obstacle
 from loopkeeper_agent.harness.base import CannotStart, Look
 from loopkeeper_agent.holding import Holding, NotYet
 from loopkeeper_agent.inbox import Inbox, Letter
@@ -185,7 +185,10 @@ class TmuxRunner:
         live = bool(pane and pane.live)
         asleep = session.running and record.suspended and not live and not letters and not blocked
         backing_off = session.running and not (live or asleep or blocked) and record.retry_at > time.time()
-        cause = blocked.cause if blocked else look.not_ready if look else _BACKING_OFF if backing_off else _NOT_RUNNING
+        cause: Cause | None = blocked.cause if blocked else _BACKING_OFF if backing_off else _NOT_RUNNING
+        if pane and look:
+            cause = obstacle(pane, look, letters[0]) if letters else None
+            again = min(again, look.again or NEVER)
         again = min(again, self._delivery.explain_wait(letters, pane, cause))
         if not session.running or asleep or (session.status.moving and not pane):
             self._agent.seats.release(holding.item)

@@ -15,7 +15,6 @@ from loopkeeper_api.names import digest
 from loopkeeper_api.session import Session
 
 _TIMEOUT = 1800
-# git asks this for the password, so the token is in no URL, argument or file of ours.
 _GITCONFIG = """\
 [user]
 \tname = loopkeeper
@@ -23,9 +22,11 @@ _GITCONFIG = """\
 [push]
 \tautoSetupRemote = true
 """
+# git asks the helper for the password, so the token is in no URL, argument or file of ours.
 _CREDENTIALS = """\
 [credential "{origin}"]
-\thelper = "!f() {{ test \\"$1\\" = get && test -n \\"$GH_TOKEN\\" && echo username=x-access-token && echo \\"password=$GH_TOKEN\\"; }}; f"
+\tusername = x-access-token
+\thelper = "!f() {{ test $1 = get && test -n \\"$GH_TOKEN\\" && echo \\"password=$GH_TOKEN\\"; }}; f"
 """
 
 _cache_locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)

@@ -75,6 +75,7 @@ class Launch:
     argv: list[str]
     conversation: Conversation  # the one that this start will be in
     env: dict[str, str] = field(default_factory=dict)  # no secrets: these show in a process list
+    through: list[str] = field(default_factory=list)  # a wrapper that is given argv, and ends by exec'ing it
     stdin: str = ""  # headless runs only
     lost: Cause | None = None  # a used conversation should have been resumed, and its traces are gone
     cannot_resume: bool = False  # this kind of harness starts from nothing each time
@@ -88,6 +89,8 @@ class Look:
     conversation: Conversation  # as it is now: a harness may name it late, or a person may start another
     activity: Activity | None = None
     not_ready: Cause | None = None  # why it cannot be given a message now
+    max_length: int | None = None  # a message of more UTF-8 bytes has to wait
+    again: float | None = None  # seconds after which to look again, even without a write
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ _OPTIONS = {
     "status-interval": "0",
     "status-style": "bg=colour236,fg=colour252",
     "status-left-length": "600",
-    "status-left": f"#[bold] #{{?{tags.REF},#{{{tags.REF}}},#S}} #[nobold] #{{{tags.STATE}}}#{{?client_readonly, (read-only),}} ",
+    "status-left": f"#[bold] #{{?{tags.REF},#{{{tags.REF}}},#S}} #[nobold] #{{{tags.STATE}}}"
+    "#{?client_readonly, (read-only),} ",
     "status-right-length": "40",
     "status-right": " detach: Ctrl-b d ",
     "window-status-format": "#{?#{e|>:#{session_windows},1},#I:#W,}",
