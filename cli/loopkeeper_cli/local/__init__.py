@@ -1,0 +1,1 @@
+"""Embedded mode: a whole loopkeeper for one user on one machine."""

@@ -1,0 +1,37 @@
+import json
+import uuid
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_rig(tmp_path_factory):
+    from tests.support.rig import Rig
+
+    with Rig(tmp_path_factory.mktemp("rig")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(shared_rig):
+    """This worker's embedded cluster. Whatever the test does to it is undone afterwards."""
+    yield shared_rig
+    shared_rig.reset()
+
+
+@pytest.fixture
+def repo():
+    """A repository that no other test has used: a session's directory outlives its resource."""
+    return f"octo/repo{uuid.uuid4().hex[:8]}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure shows what loopkeeper logged during the test."""
+    report = yield
+    if report.failed and call.when == "call" and (rig := item.funcargs.get("rig")):
+        for part in ("operator", "receiver", "node-agent", "session-host", "terminal"):
+            if lines := rig.log(part)[-30:]:
+                text = "\n".join(line.get("text") or json.dumps(line) for line in lines)
+                report.sections.append((f"{part} log", text))
+    return report

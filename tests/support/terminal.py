@@ -1,0 +1,65 @@
+"""A program on a real pseudo-terminal, and the screen that a person would see."""
+
+import contextlib
+
+import pexpect
+import pyte
+
+from tests.support.waiting import until
+
+
+class Screen(pyte.Screen):
+    """pyte trips over the private forms of these sequences, which tmux sends."""
+
+    def report_device_status(self, mode=0, private=False):
+        pass
+
+    def select_graphic_rendition(self, *attributes, private=False):
+        if not private:
+            super().select_graphic_rendition(*attributes)
+
+
+class Terminal:
+    """`with Terminal(["tmux", "attach"], rig.env) as terminal:`"""
+
+    def __init__(self, argv, env, columns=120, rows=30, cwd=None):
+        self.screen = Screen(columns, rows)
+        self.raw = b""
+        self._stream = pyte.ByteStream(self.screen)
+        env = {"LANG": "C.UTF-8", **env, "TERM": "xterm-256color"}
+        program, *args = map(str, argv)
+        self._child = pexpect.spawn(program, args, env=env, dimensions=(rows, columns), cwd=cwd)
+        self._child.delaybeforesend = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self._child.close(force=True)
+
+    @property
+    def text(self):
+        with contextlib.suppress(pexpect.TIMEOUT, pexpect.EOF):
+            while True:
+                output = self._child.read_nonblocking(65536, timeout=0)
+                self.raw += output
+                self._stream.feed(output)
+        return "\n".join(line.rstrip() for line in self.screen.display)
+
+    def wait_for(self, text, timeout=60):
+        until(lambda: text in self.text, lambda: f"{text!r} on this screen:\n{self.text}", timeout)
+
+    def type(self, keys):
+        self._child.send(keys.encode())
+
+    def resize(self, columns, rows):
+        self.screen.resize(rows, columns)
+        self._child.setwinsize(rows, columns)
+
+    def wait_exit(self, timeout=60):
+        """The exit status, or minus the signal."""
+        until(lambda: self.text and not self._child.isalive(), lambda: f"the end of:\n{self.text}", timeout)
+        return -self._child.signalstatus if self._child.signalstatus else self._child.exitstatus
