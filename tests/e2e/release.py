@@ -118,6 +118,16 @@ class Release:
             self.kubectl("uncordon", *others)
         return session
 
+    def acting_as(self, account, directory, pod=None):
+        """This release, seen through a service account's token. With a pod, the token is one that the pod could hold."""
+        binding = ["--bound-object-kind", "Pod", "--bound-object-name", pod] if pod else []
+        token = self.kubectl("create", "token", account, *binding).stdout.strip()
+        config = json.loads(self.kubectl("config", "view", "--raw", "--minify", "-o", "json").stdout)
+        config["users"][0]["user"] = {"token": token}
+        path = directory / f"{pod or account}.conf"
+        path.write_text(json.dumps(config))
+        return Release(self.env | {"KUBECONFIG": str(path)}, self.namespace, self.values)
+
     def diagnosis(self):
         parts = [self.kubectl("get", "nodes,pods,wis,smsg", "-o", "wide", check=False).stdout]
         for pod in self.pods():

@@ -1,0 +1,39 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: make lint test
+
+  e2e:
+    # The runner has a Docker engine, so the suite takes its kind provider.
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: helm/kind-action@v1
+        with:
+          version: v0.30.0
+          install_only: true
+      - name: Make room for the images on two nodes
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: make e2e
