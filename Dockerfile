@@ -42,6 +42,7 @@ FROM runtime AS control-tools
 RUN --mount=type=secret,id=ca cd /usr/local/lib/loopkeeper \
     && ./with-ca ./conda-install /opt/ttyd ttyd==1.7.7 \
     && ln -s /opt/ttyd/bin/ttyd /usr/local/bin/
+COPY image/check-config /usr/local/lib/loopkeeper/
 USER 1000:1000
 ENTRYPOINT ["tini", "--"]
 CMD ["loopkeeper-operator"]

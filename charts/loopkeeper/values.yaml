@@ -13,6 +13,10 @@ image:
 # loopkeeper's configuration, as in docs/reference/config.md. A change applies without a restart.
 config: {}
 
+checkConfig:
+  # A short Job has the control image read the config, before an install or upgrade changes anything.
+  enabled: true
+
 # Names of existing Secrets. Each is read again when it changes, and may be created after the install.
 secrets:
   # The operator's. Keys: `token`, or `appId` and `appKey`.

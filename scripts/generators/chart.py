@@ -76,12 +76,8 @@ def _like(default: object, path: str) -> Json:
 
 def _config_schema() -> Json:
     source = Config.model_json_schema()
-    schema = _inlined(source, source["$defs"])
+    schema = _or_null(_inlined(source, source["$defs"]))
     _add_harness_rules(schema["properties"]["harnesses"])
-    schema["properties"]["workspace"]["properties"]["cloneUrl"] |= {
-        "pattern": r"^([^{}]|\{(host|owner|repo)\})+$",
-        "not": {"type": "string", "pattern": "^https?://[^/]*@"},
-    }
     return schema
 
 

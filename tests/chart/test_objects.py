@@ -43,9 +43,10 @@ def test_a_new_chart_control_image_and_config_leave_the_session_hosts_current(ch
     assert _pod(after["Deployment/loopkeeper-operator"])["containers"][0]["image"].endswith("control:9.0.0")
 
 
-def test_the_config_is_in_no_pod_template(chart, objects):
+def test_a_config_change_touches_no_workload(chart, objects):
     changed = chart.render(EVERYTHING | {"config": {"webTerminal": {"enabled": True}, "protectNodes": False}})
-    assert [name for name in objects if objects[name] != changed[name]] == ["ConfigMap/loopkeeper-config"]
+    different = {name for name in objects if objects[name] != changed[name]}
+    assert different == {"ConfigMap/loopkeeper-config", "Job/loopkeeper-check-config"}
 
 
 def test_two_releases_share_no_cluster_scoped_name_and_no_directory(chart, objects):

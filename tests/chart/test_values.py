@@ -1,6 +1,9 @@
 """Helm refuses what loopkeeper would refuse, by name, and passes on the rest unchanged."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,21 +23,14 @@ def _config_of(objects):
         ({"defaultHarness": "cluade"}, "defaultHarness"),
         ({"idle": {"suspendAfter": 30}}, "suspendAfter"),
         ({"idle": {"suspendAfter": "soon"}}, "suspendAfter"),
-        ({"nodeSilentAfter": "0s"}, "nodeSilentAfter"),
-        ({"github": {"pollInterval": "50ms"}}, "pollInterval"),
         ({"retention": {"maxTranscriptSize": "big"}}, "maxTranscriptSize"),
-        ({"retention": {"maxTranscriptSize": 100}}, "maxTranscriptSize"),
-        ({"retention": {"maxTranscriptSize": "10Ki"}}, "maxTranscriptSize"),
         ({"tmux": {"historyLimit": "many"}}, "historyLimit"),
         ({"harnesses": {"mine": {"kind": "command"}}}, "command"),
         ({"harnesses": {"mine": {"command": ["x"]}}}, "kind"),
         ({"harnesses": {"my agent": {"kind": "claude"}}}, "my agent"),
         ({"harnesses": {"claude": {"arg": ["x"]}}}, "arg"),
         ({"harnesses": {"claude": {"env": {"A-B": "x"}}}}, "A-B"),
-        ({"workspace": {"cloneUrl": "https://{server}/x"}}, "cloneUrl"),
-        ({"workspace": {"cloneUrl": "https://me:secret@{host}/x"}}, "cloneUrl"),
         ({"github": {"repositories": "octo/repo"}}, "repositories"),
-        ({"github": {"repositories": ["octo"]}}, "repositories"),
         ({"github": {"templates": {"coment": "x"}}}, "coment"),
     ],
 )
@@ -60,6 +56,16 @@ def test_a_bad_config_is_refused_with_its_key(chart, config, key):
 )
 def test_a_bad_value_is_refused_with_its_key(chart, values, key):
     assert key in chart.refusal(values)
+
+
+def test_what_the_schema_cannot_know_is_refused_by_the_job_that_runs_first(chart):
+    config = {"harnesses": {"mine": {"kind": "command", "command": ["x"], "readyPattern": "^(> "}}}
+    job = chart.render({"config": config})["Job/loopkeeper-check-config"]
+    document = job["spec"]["template"]["metadata"]["annotations"]["loopkeeper.dev/config"]
+    check = [sys.executable, Path(__file__).parents[2] / "image/check-config", "/dev/stdin"]
+    done = subprocess.run(check, input=document, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "harnesses.mine.readyPattern: not a regular expression" in done.stderr
 
 
 def test_without_a_registry_helm_says_how_to_get_images(chart):

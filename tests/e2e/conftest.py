@@ -3,15 +3,15 @@
 import os
 
 import pytest
+from tests.support.fake_model import FakeModel
+from tests.support.programs import conda_bin, embedded_bin
+from tests.support.rig import clean_env, run
 
 from tests.e2e.kind import KindCluster, docker_answers
 from tests.e2e.namespaces import NamespaceCluster
 from tests.e2e.release import Release, until
 from tests.support import github_openapi
 from tests.support.fake_github import FakeGitHub
-from tests.support.fake_model import FakeModel
-from tests.support.programs import conda_bin, embedded_bin
-from tests.support.rig import clean_env, run
 
 WEBHOOK_SECRET = "the-webhook-secret-of-the-e2e-tests"
 

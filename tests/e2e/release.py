@@ -6,10 +6,11 @@ import re
 import subprocess
 import time
 
+from tests.support.rig import merged, run
+
 from loopkeeper_api import names, workitem
 from tests.e2e import images
 from tests.support import waiting
-from tests.support.rig import merged, run
 
 CHART = images.ROOT / "charts/loopkeeper"
 
@@ -138,7 +139,9 @@ class Release:
 
 def _is_running(pod):
     containers = pod["status"].get("containerStatuses", [])
-    return containers and all("running" in c["state"] for c in containers) and "deletionTimestamp" not in pod["metadata"]
+    return (
+        containers and all("running" in c["state"] for c in containers) and "deletionTimestamp" not in pod["metadata"]
+    )
 
 
 def _is_ready(pod, image):
@@ -196,7 +199,9 @@ class Session:
         mark = time.monotonic_ns()
         self.tmux("send-keys", f"echo begin-{mark}; {command}; echo end-{mark}", "Enter")
         pattern = re.compile(rf"begin-{mark} *\n(.*?)end-{mark} *$", re.S | re.M)
-        return until(lambda: pattern.search(self.screen), lambda: f"the end of {command!r} in:\n{self.screen}")[1].strip()
+        return until(lambda: pattern.search(self.screen), lambda: f"the end of {command!r} in:\n{self.screen}")[
+            1
+        ].strip()
 
     def events(self, reason):
         return self.release.list("events", "--field-selector", f"involvedObject.name={self.name},reason={reason}")

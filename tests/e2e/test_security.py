@@ -98,7 +98,9 @@ def test_an_agent_writes_only_its_own_lease(cluster, agent):
 
 def test_the_operator_changes_nothing_on_a_node_but_its_annotations(cluster, release, tmp_path):
     operator, node = release.acting_as("loopkeeper-operator", tmp_path), cluster.nodes[0]
-    assert _try_patch(operator, "node", node, {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}) == ""
+    assert (
+        _try_patch(operator, "node", node, {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}) == ""
+    )
     for patch in (
         {"spec": {"unschedulable": True}},
         {"metadata": {"labels": {"pool": "other"}}},

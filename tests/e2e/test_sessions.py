@@ -2,9 +2,10 @@
 
 import re
 
-from tests.e2e.release import Session, condition, until
 from tests.support.rig import run
 from tests.support.terminal import Terminal
+
+from tests.e2e.release import until
 
 MARKS = {"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
@@ -33,7 +34,9 @@ def test_sessions_spread_over_the_nodes_which_autoscalers_then_leave_alone(clust
 
     for session in sessions:
         session.patch(state="retained")
-    until(lambda: not marks(second) and marks(first) == {"karpenter.sh/do-not-disrupt"}, "only the admin's mark to stay")
+    until(
+        lambda: not marks(second) and marks(first) == {"karpenter.sh/do-not-disrupt"}, "only the admin's mark to stay"
+    )
     release.kubectl("annotate", "node", first, "karpenter.sh/do-not-disrupt-")
 
 

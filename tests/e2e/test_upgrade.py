@@ -37,8 +37,10 @@ def test_a_config_change_applies_with_no_restart(release, sessions, repo):
 
 def test_a_bad_value_is_refused_by_name_and_changes_nothing(release):
     version = release.get("configmap", "loopkeeper-config")["metadata"]["resourceVersion"]
-    refused = release.upgrade({"config": {"idle": {"suspendAfter": "soon"}}}, check=False)
-    assert refused.returncode and "suspendAfter" in refused.stderr
+    # The schema catches the first, and only loopkeeper's own parser the second.
+    for section, key, value in [("idle", "suspendAfter", "soon"), ("github", "repositories", ["octo"])]:
+        refused = release.upgrade({"config": {section: {key: value}}}, check=False)
+        assert refused.returncode and key in refused.stdout + refused.stderr
     assert release.get("configmap", "loopkeeper-config")["metadata"]["resourceVersion"] == version
 
 

@@ -68,7 +68,12 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* The rest is for the three programs that talk to Kubernetes. */}}
+{{/* The document as one string. toYaml drops the last newline, which can belong to a template's text. */}}
+{{- define "loopkeeper.config" -}}
+{{ .Values.config | default dict | toYaml | printf "%s\n" | toJson }}
+{{- end }}
+
+{{/* The next ones are for the three programs that talk to Kubernetes. */}}
 {{- define "loopkeeper.clientEnv" -}}
 - {name: LOOPKEEPER_NAMESPACE, value: {{ .Release.Namespace | quote }}}
 - {name: LOOPKEEPER_CONFIG_MAP, value: loopkeeper-config}

@@ -27,6 +27,11 @@
 - apiGroups: [loopkeeper.dev]
   resources: [sessionmessages]
   verbs: [get, create]
+# The operator publishes its own login there.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [loopkeeper-poller]
+  verbs: [get]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}
 

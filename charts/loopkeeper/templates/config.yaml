@@ -10,5 +10,4 @@ kind: ConfigMap
 metadata:
   {{- include "loopkeeper.metadata" (list . "config") | nindent 2 }}
 data:
-  {{- /* toYaml drops the last newline, which can belong to a template's text. */}}
-  config.yaml: {{ toYaml $config | printf "%s\n" | toJson }}
+  config.yaml: {{ include "loopkeeper.config" . }}
