@@ -120,7 +120,7 @@ class Release:
         return session
 
     def acting_as(self, account, directory, pod=None):
-        """This release, seen through a service account's token. With a pod, the token is one that the pod could hold."""
+        """This release through a service account's token; with a pod, one that the pod could hold."""
         binding = ["--bound-object-kind", "Pod", "--bound-object-name", pod] if pod else []
         token = self.kubectl("create", "token", account, *binding).stdout.strip()
         config = json.loads(self.kubectl("config", "view", "--raw", "--minify", "-o", "json").stdout)
