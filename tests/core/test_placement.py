@@ -1,0 +1,107 @@
+"""The real operator, with a second node whose agent is played by the test."""
+
+import os
+import signal
+from datetime import UTC, datetime
+
+from tests.support import echo
+from tests.support.echo import Echo, alive, condition, wait_message
+from tests.support.waiting import until
+
+
+def add_node(rig, name):
+    rig.api.create("nodes", {"metadata": {"name": name}})
+    metadata = {
+        "name": f"loopkeeper-{name}",
+        "labels": {"loopkeeper.dev/component": "node-agent"},
+        "annotations": {"loopkeeper.dev/node": name, "loopkeeper.dev/ready": "true"},
+    }
+    renewed = datetime.now(UTC).isoformat(timespec="microseconds")
+    rig.api.create("leases", {"metadata": metadata, "spec": {"holderIdentity": "pod", "renewTime": renewed}})
+
+
+def test_full_node_makes_sessions_wait_oldest_first(rig, repo):
+    rig.configure(echo.config(maxSessionsPerNode=1))
+    first, second, third = (Echo(rig, f"{repo}#{n}", f"{name}-{repo[5:]}") for n, name in enumerate("zyx", 1))
+    first.start()
+    for waiting in (second, third):
+        rig.apply(waiting.ref, waiting.name)
+        assert "maxSessionsPerNode (1)" in waiting.wait_reason("NoCapacity")["message"]
+    first.set_state("retained")
+    second.wait_starts(1)
+    assert third.status["phase"] == "Pending"
+    rig.configure(echo.config(maxSessionsPerNode=2))
+    third.wait_starts(1)
+
+
+def test_suspended_session_takes_no_room_and_waits_for_some_to_wake(rig, repo):
+    rig.configure(echo.config(maxSessionsPerNode=1))
+    sleeper = Echo(rig, f"{repo}#1").start(restartPolicy="OnMessage")
+    sleeper.send("exit 0")
+    other = Echo(rig, f"{repo}#2").start()
+    wait_message(rig, sleeper.send("wake up"), phase="Pending", reason="NodeFull")
+    assert len(sleeper.starts) == 1
+    other.set_state("killed")
+    sleeper.wait_messages(["exit 0", "wake up"])
+
+
+def test_sessions_spread_and_keep_off_a_cordoned_node(rig, repo):
+    add_node(rig, "other")
+    rig.wait_phase(rig.apply(f"{repo}#9", nodeName="other"), "Starting")
+    names = [rig.apply(f"{repo}#{n}") for n in range(1, 4)]
+    nodes = [until(lambda name=name: rig.session(name)["status"].get("nodeName"), "a node") for name in names]
+    assert sorted(nodes) == ["local", "local", "other"]
+    rig.kubectl("cordon", "local")
+    on_local = names[nodes.index("local")]
+    until(lambda: condition(rig.session(on_local), "NodeDraining").get("reason") == "Staying", "the condition")
+    assert rig.wait_phase(rig.apply(f"{repo}#4"), "Starting")["status"]["nodeName"] == "other"
+
+
+def test_session_on_a_silent_node_is_unknown_and_moves_only_when_the_node_is_out_of_service(rig, item):
+    rig.kubectl("cordon", "local")
+    add_node(rig, "other")
+    rig.wait_phase(rig.apply(item.ref, harness="echo", nodeName=None), "Starting")
+    until(lambda: item.status.get("nodeName") == "other", "the other node")
+    rig.kubectl("uncordon", "local")
+    rig.configure(echo.config(nodeSilentAfter="4s"))
+    rig.wait_phase(item.name, "Unknown")
+    wait_message(rig, item.send("kept for later"), phase="Pending", reason="SessionUnknown")
+    assert (item.starts, item.status["nodeName"]) == ([], "other")
+    rig.kubectl("taint", "node", "other", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
+    item.wait_messages(["kept for later"])
+
+
+def test_agent_that_comes_back_clears_what_has_moved(rig, item):
+    pid = item.start().pid
+    add_node(rig, "other")
+    os.kill(rig.pid("node-agent"), signal.SIGSTOP)
+    rig.kubectl("delete", "node", "local")
+    until(lambda: item.status.get("nodeName") == "other", "the move")
+    assert until(lambda: item.events("session.moved"), "the event") == ["moved from node local to other"]
+    assert alive(pid)
+    rig.kill("node-agent")
+    until(lambda: not alive(pid) and not rig.tmux_sessions(), "the old harness to be cleared")
+
+
+def test_session_that_is_merely_missing_lasts_for_the_grace_period(rig, item):
+    pid = item.start().pid
+    os.kill(rig.pid("node-agent"), signal.SIGSTOP)
+    rig.kubectl("delete", "wis", item.name)
+    rig.kill("node-agent")
+    Echo(rig, item.ref + "0").start()
+    assert alive(pid)
+    rig.configure(echo.config(clearOrphansAfter="100ms"))
+    until(lambda: not alive(pid), "the orphan to be cleared")
+
+
+def test_with_the_api_server_away_the_agent_ends_nothing_and_still_respawns(rig, item):
+    rig.configure(echo.config(clearOrphansAfter="100ms"))
+    item.start()
+    os.kill(server := rig.pid("kube-apiserver"), signal.SIGSTOP)
+    try:
+        os.kill(item.pid, signal.SIGKILL)
+        until(lambda: len(item.starts) == 2, "the respawn")
+    finally:
+        os.kill(server, signal.SIGCONT)
+    until(lambda: item.status["observed"]["restarts"] == 1, "the report")
+    assert alive(item.pid)
