@@ -152,10 +152,6 @@ class Observed(Model):
 class SessionStatus(Model):
     """What is true now. The operator writes all of it but observed."""
 
-    model_config = ConfigDict(
-        json_schema_extra=rules(("!oldSelf.announced || self.announced", "announced never goes back to false"))
-    )
-
     phase: Phase = Phase.PENDING
     """The state of the session in one word. The Ready condition gives the reason."""
     node_name: str | None = None
@@ -193,17 +189,26 @@ class SessionStatus(Model):
 
 
 def _fixed_once_started(field: str) -> tuple[str, str]:
+    new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
     return (
-        f"!has(oldSelf.status) || !has(oldSelf.status.harness) || self.spec.?{field} == oldSelf.spec.?{field}",
+        # Comparing the two as optionals is shorter, and over the API server's cost limit.
+        f"!oldSelf.?status.?harness.hasValue() || (has({new}) ? has({old}) && {new} == {old} : !has({old}))",
         f"spec.{field} is fixed once the session has started; delete the resource and create it again",
     )
+
+
+# On the whole resource, since a rule on a field is bypassed by removing the field.
+_STAYS_ANNOUNCED = (
+    "!oldSelf.?status.?announced.orValue(false) || self.?status.?announced.orValue(false)",
+    "status.announced never goes back to false",
+)
 
 
 class Session(Resource):
     """One work item's terminal: the coding agent that runs in it, and whether it runs, is kept or is ended."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(*map(_fixed_once_started, ["nodeName", "harness", "runner", "prompt"]))
+        json_schema_extra=rules(_STAYS_ANNOUNCED, *map(_fixed_once_started, ["nodeName", "harness", "runner", "prompt"]))
     )
 
     spec: SessionSpec

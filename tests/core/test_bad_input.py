@@ -32,7 +32,13 @@ def test_api_server_refuses_a_bad_spec_and_says_what_to_write(shared_rig, spec, 
 
 def test_what_is_fixed_cannot_be_changed_or_removed(rig, item):
     item.start(harness="echo", prompt="first")
-    for change in ({"workItem": "o/r#2"}, {"harness": None}, {"prompt": "other"}, {"runner": "process"}, {"nodeName": "x"}):
+    for change in (
+        {"workItem": "o/r#2"},
+        {"harness": None},
+        {"prompt": "other"},
+        {"runner": "process"},
+        {"nodeName": "x"},
+    ):
         with pytest.raises(ApiError, match=r"cannot be changed|is fixed once"):
             rig.patch(item.name, **change)
     with pytest.raises(ApiError, match="cannot be changed"):

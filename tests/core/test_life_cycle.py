@@ -67,7 +67,12 @@ def test_harness_that_exits_at_once_backs_off_with_its_output_readable(rig, item
 
 @pytest.mark.parametrize(
     ("policy", "code", "phase"),
-    [("OnFailure", 0, "Suspended"), ("OnFailure", 1, "Running"), ("OnMessage", 1, "Suspended"), ("Always", 0, "Running")],
+    [
+        ("OnFailure", 0, "Suspended"),
+        ("OnFailure", 1, "Running"),
+        ("OnMessage", 1, "Suspended"),
+        ("Always", 0, "Running"),
+    ],
 )
 def test_restart_policy_decides_and_a_message_always_wakes(rig, item, policy, code, phase):
     item.start(restartPolicy=policy).send(f"exit {code}")

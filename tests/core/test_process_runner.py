@@ -25,7 +25,11 @@ def test_each_message_is_one_run_in_order_with_its_exit_status(rig, item):
     until(lambda: ": true" in item.transcript, "the output")
     first, *later = item.transcript.split("\n\n")[:3]
     conversation = first.split()[1]
-    assert [first, *later] == [f"new {conversation} test ! -t 0", f"resumed {conversation} exit 7", f"resumed {conversation} true"]
+    assert [first, *later] == [
+        f"new {conversation} test ! -t 0",
+        f"resumed {conversation} exit 7",
+        f"resumed {conversation} true",
+    ]
     status = rig.wait_phase(item.name, "Running")["status"]
     assert not {"tmuxSession", "agentPod"} & status.keys()
     assert (status["announced"], rig.tmux_sessions()) == (False, [])

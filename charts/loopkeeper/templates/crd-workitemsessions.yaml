@@ -347,9 +347,6 @@ spec:
                     description: The agent has stopped the session so that it can move to another node.
                 type: object
             type: object
-            x-kubernetes-validations:
-            - message: announced never goes back to false
-              rule: '!oldSelf.announced || self.announced'
             default: {}
           apiVersion:
             type: string
@@ -361,12 +358,18 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
+        - message: status.announced never goes back to false
+          rule: '!oldSelf.?status.?announced.orValue(false) || self.?status.?announced.orValue(false)'
         - message: spec.nodeName is fixed once the session has started; delete the resource and create it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.harness) || self.spec.?nodeName == oldSelf.spec.?nodeName'
+          rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.nodeName) ? has(oldSelf.spec.nodeName) &&
+            self.spec.nodeName == oldSelf.spec.nodeName : !has(oldSelf.spec.nodeName))'
         - message: spec.harness is fixed once the session has started; delete the resource and create it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.harness) || self.spec.?harness == oldSelf.spec.?harness'
+          rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.harness) ? has(oldSelf.spec.harness) &&
+            self.spec.harness == oldSelf.spec.harness : !has(oldSelf.spec.harness))'
         - message: spec.runner is fixed once the session has started; delete the resource and create it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.harness) || self.spec.?runner == oldSelf.spec.?runner'
+          rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.runner) ? has(oldSelf.spec.runner) && self.spec.runner
+            == oldSelf.spec.runner : !has(oldSelf.spec.runner))'
         - message: spec.prompt is fixed once the session has started; delete the resource and create it again
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.harness) || self.spec.?prompt == oldSelf.spec.?prompt'
+          rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.prompt) ? has(oldSelf.spec.prompt) && self.spec.prompt
+            == oldSelf.spec.prompt : !has(oldSelf.spec.prompt))'
 {{- end }}
