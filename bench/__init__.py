@@ -1,0 +1,1 @@
+"""Speed and memory. Each module's `run` measures, and `python -m bench` prints."""
