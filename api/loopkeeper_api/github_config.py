@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from loopkeeper_api.quantities import Interval
+from loopkeeper_api.quantities import Interval, written
 from loopkeeper_api.section import Section
 from loopkeeper_api.workitem import GITHUB_HOST
 
@@ -109,8 +109,8 @@ class GitHubConfig(Section):
     """The accounts that agents open pull requests as, if not the operator's own. They are not heard."""
     trigger_label: Label = "loopkeeper"
     """The label that starts a session. If it is empty, only `/loop start` does."""
-    poll_interval: Interval = Field("60s")
-    """How often the repositories are polled."""
+    poll_interval: Interval = written("60s")
+    """How often the repositories are polled. With never, only webhooks count."""
     max_messages_per_hour: int = Field(120, ge=1)
     """How many messages from GitHub a session gets in an hour. The rest wait."""
     needs_input_label: Label = ""

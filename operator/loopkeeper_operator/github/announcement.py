@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from loopkeeper_api.attach import attach_command
 from loopkeeper_api.config import Config
 from loopkeeper_api.meta import Condition
 from loopkeeper_api.names import digest
@@ -60,11 +61,8 @@ def comment(session: Session, config: Config, embedded: bool) -> str:
     loop = "kubectl loop attach" if embedded else f"kubectl loop attach -n {namespace}"
     if embedded:
         plain_intro = 'With tmux alone, on its machine and after `eval "$(loopkeeper local env)"`:'
-        plain = f"tmux attach -t {tmux}"
     else:
         plain_intro = "Without the plugin:"
-        pod = f"kubectl -n {namespace} get wis {session.name} -o jsonpath='{{.status.agentPod}}'"
-        plain = f'kubectl -n {namespace} exec -it "$({pod})" -- tmux attach -t {tmux}'
     return f"""\
 `{session.item}` has a terminal: the tmux session `{tmux}`, running `{session.status.harness}`.
 
@@ -83,7 +81,7 @@ To watch only:
 {plain_intro}
 
 ```sh
-{plain}
+{attach_command(session, embedded=embedded)}
 ```
 
 Detach with `Ctrl-b d`. {_afterwards(config)}

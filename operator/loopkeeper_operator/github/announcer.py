@@ -89,7 +89,7 @@ class Announcer:
         """What an earlier operator left in the status."""
         stored = self._state.sessions.get(session.name) or session
         progress = _Progress(_PENDING)
-        if stored.status.agent_pod:
+        if stored.status.observed:  # it may have had a tmux session, and so a POST under way
             progress.no_post_before = self._started + SERVER_TIMEOUT
         old = find_condition(stored.status.conditions, ANNOUNCED)
         if old and old.reason in (_FINAL, _BAD_CREDENTIALS, _RETRYING.condition.reason):

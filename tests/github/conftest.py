@@ -1,0 +1,33 @@
+import pytest
+
+from loopkeeper_cli.local.directory import write_private
+from tests.support import echo
+from tests.support.github_flow import Flow
+
+
+@pytest.fixture
+def item(rig, repo):
+    """Item 15 of a fresh repository, not yet applied, with the echo program as the default harness."""
+    rig.configure(echo.config())
+    return echo.Echo(rig, f"github:{repo}#15")
+
+
+@pytest.fixture
+def flow(rig, repo):
+    return Flow(rig, repo)
+
+
+@pytest.fixture
+def own_secrets(rig):
+    """Sets loopkeeper's own secrets, as a changed Secret would. None removes one."""
+    before = {path.name.removeprefix("LOOPKEEPER_"): path.read_text() for path in rig.local.secrets.iterdir()}
+    touched = {}
+
+    def write(**values):
+        touched.update(dict.fromkeys(values))
+        for name, value in values.items():
+            path = rig.local.secrets / f"LOOPKEEPER_{name}"
+            path.unlink(missing_ok=True) if value is None else write_private(path, value.encode())
+
+    yield write
+    write(**touched | before)
