@@ -1,19 +1,64 @@
 """`loopkeeper` and `kubectl loop`."""
 
+import contextlib
+import os
+import shlex
+import signal
 import sys
+from pathlib import Path
 
 import typer
+from typer.core import TyperGroup
 
+from loopkeeper_cli.commands import app
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.local.commands import local
+from loopkeeper_cli.options import CLUSTER_OPTIONS
+from loopkeeper_cli.output import note
 
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+_COMPLETE = "_LOOPKEEPER_COMPLETE"
+_NO_FILES = ":4"  # in kubectl's completion protocol
+
 app.add_typer(local, name="local")
 
 
+def program() -> TyperGroup:
+    """As with kubectl, the options that choose a cluster may stand before the command or after it."""
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
+    shared = [option for option in root.params if option.name in CLUSTER_OPTIONS]
+    for command in root.commands.values():
+        if not isinstance(command, TyperGroup):
+            command.params.extend(shared)
+    return root
+
+
 def main() -> None:
+    name = "kubectl loop" if Path(sys.argv[0]).name == "kubectl-loop" else "loopkeeper"
+    # Through an exception, so that a port-forward or a watch that we started is ended too.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        app()
+        sys.exit(program().main(prog_name=name, complete_var=_COMPLETE, standalone_mode=False))
     except Failure as failure:
-        print(f"error: {failure}", file=sys.stderr)
-        sys.exit(failure.code)
+        _give_up(str(failure), failure.code)
+    except typer.TyperException as error:  # the command line is wrong
+        context = getattr(error, "ctx", None)
+        problem = error.format_message().rstrip(".")
+        _give_up(f"{problem[:1].lower()}{problem[1:]}; see `{context.command_path if context else name} --help`", 2)
+    except OSError as error:
+        _give_up(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _give_up(message: str, code: int) -> None:
+    note(f"error: {message}")
+    sys.exit(code)
+
+
+def complete() -> None:
+    """`kubectl_complete-loop`, which kubectl runs with the words typed so far."""
+    words = sys.argv[1:] or [""]
+    os.environ |= {_COMPLETE: "complete_bash", "COMP_WORDS": shlex.join(["loop", *words]), "COMP_CWORD": str(len(words))}
+    with contextlib.suppress(SystemExit):
+        main()
+    print(_NO_FILES)

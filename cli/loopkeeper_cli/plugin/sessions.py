@@ -1,0 +1,97 @@
+"""Finding the session that a user means, changing it, and waiting for the change to show."""
+
+import difflib
+from collections.abc import Callable
+
+from loopkeeper_api import workitem
+from loopkeeper_api.meta import Condition, Json, find_condition
+from loopkeeper_api.quantities import format_duration, parse_duration
+from loopkeeper_api.session import Session, holder
+from loopkeeper_api.workitem import WorkItem
+from loopkeeper_cli.failure import Failure
+from loopkeeper_cli.output import note
+from loopkeeper_cli.plugin.kubectl import SESSIONS, Kubectl
+
+
+class NoSuchSession(Failure):
+    pass
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise Failure(f"--timeout: {error}", 2) from None
+
+
+def item_of(ref: str) -> WorkItem | None:
+    """None for what can only be a name."""
+    try:
+        return workitem.parse(ref)
+    except ValueError as error:
+        if len(ref) > 253 or set(ref) & set("/:# "):
+            raise Failure(str(error), 2) from None
+        return None
+
+
+def everything(kubectl: Kubectl, **query: str) -> list[Session]:
+    return [Session.model_validate(body) for body in kubectl.items(SESSIONS, **query)]
+
+
+def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:
+    """By work item, whatever the resource is called; or by its own name, or its tmux session's."""
+    item = item_of(ref)
+    # Only an item's holder has a node, so this answers most look-ups without listing the namespace.
+    field = f"spec.workItem={item}" if item else f"metadata.name={ref}" if not set(ref) & set(",=\\") else ""
+    likely = holder(everything(kubectl, fieldSelector=field)) if field else None
+    if likely and (likely.status.node_name or not item):
+        return likely
+    known = everything(kubectl)
+    if found := holder([s for s in known if s.item == item or s.status.tmux_session == ref]):
+        return found
+    if links and (found := holder([s for s in known if item in map(workitem.parse, s.spec.linked_items)])):
+        note(f"{item} is linked to the session of {found.item}.")
+        return found
+    spellings = [str(session.item) if item else session.name for session in known]
+    close = difflib.get_close_matches(str(item or ref), spellings[:2000], n=1, cutoff=0.85)
+    way_out = f"did you mean {close[0]}?" if close else f"see {kubectl.hint('loop', 'list')}"
+    raise NoSuchSession(f"no session for {item or ref} in namespace {kubectl.namespace}; {way_out}")
+
+
+def require_running(kubectl: Kubectl, session: Session) -> None:
+    if not session.running:
+        start = kubectl.hint("loop", "start", str(session.item))
+        raise Failure(f"the session of {session.item} is {session.spec.state}; {start} continues it")
+
+
+def change(kubectl: Kubectl, session: Session, body: Json) -> Session:
+    return Session.model_validate(kubectl.patch(SESSIONS, session.name, body))
+
+
+def ready(session: Session) -> Condition | None:
+    """The Ready condition, unless it is about an earlier spec."""
+    found = find_condition(session.status.conditions, "Ready")
+    return found if found and found.observed_generation == session.metadata.generation else None
+
+
+def standing(session: Session) -> str:
+    if not (condition := ready(session)):
+        return "the operator has not answered"
+    return condition.message or condition.reason
+
+
+def wait(kubectl: Kubectl, session: Session, done: Callable[[Session], bool], seconds: float) -> Session:
+    """Says on the way what is being waited for, if that takes more than a moment."""
+    told, last = {""}, ""
+    for known in kubectl.follow(SESSIONS, seconds, fieldSelector=f"metadata.name={session.name}"):
+        if session.name not in known:
+            raise Failure(f"the session of {session.item} was deleted meanwhile")
+        latest = Session.model_validate(known[session.name])
+        if done(latest):
+            return latest
+        if last == standing(latest) and latest.version == session.version and last not in told:
+            told.add(last)
+            note(f"Waiting: {last}")
+        session, last = latest, standing(latest)
+    waited = f"gave up on {session.item} after {format_duration(seconds)}: {standing(session)}"
+    raise Failure(f"{waited}; the request stands, and {kubectl.hint('loop', 'doctor')} may say more")
