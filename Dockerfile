@@ -52,7 +52,7 @@ COPY --from=program /out /
 
 FROM runtime AS session-host-tools
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl git jq less openssh-client procps ripgrep \
+    && apt-get install --yes --no-install-recommends bubblewrap curl git jq less openssh-client procps ripgrep \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 RUN --mount=type=secret,id=ca cd /usr/local/lib/loopkeeper \
     && ./with-ca ./conda-install /opt/tools gh==2.102.0 'nodejs=22' \

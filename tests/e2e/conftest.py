@@ -12,6 +12,9 @@ from tests.e2e.namespaces import NamespaceCluster
 from tests.e2e.release import Release, until
 from tests.support import github_openapi
 from tests.support.fake_github import FakeGitHub
+from tests.support.git_server import GitServer
+from tests.support.github_events import USER
+from tests.support.harness_setup import model_credentials
 
 WEBHOOK_SECRET = "the-webhook-secret-of-the-e2e-tests"
 
@@ -48,26 +51,30 @@ def model(cluster):
 
 
 @pytest.fixture(scope="session")
-def installed(cluster, github, model):
+def git_server(cluster, tmp_path_factory):
+    with GitServer(tmp_path_factory.mktemp("git"), cluster.host_address) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def installed(cluster, github, model, git_server):
     # The tests take the second node down, and should not have to wait for the operator to leave it.
     stable = {"nodeSelector": {"kubernetes.io/hostname": cluster.nodes[0]}}
     config = {
-        "defaultHarness": "shell",
-        "harnesses": {
-            "claude": {"env": {"ANTHROPIC_BASE_URL": model.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}
-        },
+        "harnesses": {"claude": {"args": ["--allowedTools", "Bash"]}},
         "nodeSilentAfter": "12s",
-        "workspace": {"checkout": False},
         "webTerminal": {"enabled": True},
-        "github": {"apiUrl": github.url},
+        "github": {"apiUrl": github.url, "repositories": ["octo/*"], "authorizedUsers": [USER], "pollInterval": "1h"},
+        **git_server.config,
     }
     values = {"config": config, "operator": stable, "receiver": {"enabled": True, "replicas": 1, **stable}}
     release = Release(cluster.env, "agents", values)
     release.webhook_secret = WEBHOOK_SECRET
-    release.kubectl("create", "namespace", release.namespace)
+    release.create_namespace()
     release.set_secret("loopkeeper-github", token=github.token)
     release.set_secret("loopkeeper-webhook", secret=WEBHOOK_SECRET)
-    release.set_secret("loopkeeper-harness", ANTHROPIC_API_KEY="sk-ant-dummy-key-for-the-e2e-tests")
+    release.credentials = model_credentials(model) | {"GH_TOKEN": git_server.token}
+    release.set_secret("loopkeeper-harness", **release.credentials)
     release.notes = release.upgrade().stdout
     return release
 

@@ -1,7 +1,10 @@
 """The images of a test run. The engine's own store is the cache."""
 
+import hashlib
+import json
 import os
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -44,9 +47,33 @@ def build_archive(archive):
         if PAUSE not in stored:
             _pause(scratch / "pause")
         _build("buildah", "--layers", "--isolation", "chroot", "--build-arg", f"BASE={BASE}", base=BASE)
-        for name in [*ALL, PAUSE]:
-            _run("buildah", "push", "--disable-compression", name, f"oci:{scratch / 'layout'}:{name}")
-        _run("tar", "-C", scratch / "layout", "-cf", archive, ".")
+        _export([*ALL, PAUSE], scratch, archive)
+
+
+def _export(names, scratch, archive):
+    """An OCI archive. Buildah's own would compress every layer, which takes as long as building it."""
+    blobs, manifests = {}, []
+    for number, name in enumerate(names):
+        directory = scratch / f"image{number}"
+        _run("buildah", "push", "--disable-compression", "--format", "oci", name, f"dir:{directory}")
+        manifest = (directory / "manifest.json").read_bytes()
+        digest = hashlib.sha256(manifest).hexdigest()
+        blobs |= {path.name: path for path in directory.glob("?" * len(digest))} | {digest: directory / "manifest.json"}
+        manifests.append(
+            {
+                "mediaType": "application/vnd.oci.image.manifest.v1+json",
+                "digest": f"sha256:{digest}",
+                "size": len(manifest),
+                "annotations": {"io.containerd.image.name": name},
+            }
+        )
+    (scratch / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": manifests}))
+    (scratch / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
+    with tarfile.open(archive, "w", copybufsize=2**20) as tar:
+        for name in ("oci-layout", "index.json"):
+            tar.add(scratch / name, name)
+        for digest, path in blobs.items():
+            tar.add(path, f"blobs/sha256/{digest}")
 
 
 def _debian(tar):

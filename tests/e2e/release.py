@@ -68,6 +68,10 @@ class Release:
     def apply(self, resource):
         self.kubectl("apply", "-f", "-", input=json.dumps(resource))
 
+    def create_namespace(self):
+        labels = {"pod-security.kubernetes.io/enforce": "privileged"}
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}})
+
     def set_secret(self, name, **keys):
         self.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys})
 
@@ -104,7 +108,7 @@ class Release:
 
     def start(self, ref, **spec):
         session = Session(self, ref)
-        resource = {"metadata": {"name": session.name}, "spec": {"workItem": ref, **spec}}
+        resource = {"metadata": {"name": session.name}, "spec": {"workItem": ref, "harness": "shell", **spec}}
         self.apply({"apiVersion": "loopkeeper.dev/v1alpha1", "kind": "WorkItemSession", **resource})
         return session
 
@@ -202,6 +206,21 @@ class Session:
         return until(lambda: pattern.search(self.screen), lambda: f"the end of {command!r} in:\n{self.screen}")[
             1
         ].strip()
+
+    def send(self, text):
+        """The new message's name."""
+        message = {"metadata": {"generateName": "message-"}, "spec": {"session": self.name, "text": text}}
+        body = json.dumps({"apiVersion": "loopkeeper.dev/v1alpha1", "kind": "SessionMessage", **message})
+        return self.release.kubectl("create", "-f", "-", "-o", "jsonpath={.metadata.name}", input=body).stdout
+
+    def wait_delivered(self, count):
+        def phases():
+            return [m["status"].get("phase") for m in self.release.list("smsg") if m["spec"]["session"] == self.name]
+
+        until(lambda: phases() == ["Delivered"] * count, lambda: f"{count} receipts, not {phases()}:\n{self.screen}")
+
+    def wait_idle(self):
+        self.wait_for(lambda s: s["status"].get("observed", {}).get("activity") == "Idle", "to be idle")
 
     def events(self, reason):
         return self.release.list("events", "--field-selector", f"involvedObject.name={self.name},reason={reason}")

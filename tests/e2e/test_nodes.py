@@ -12,7 +12,7 @@ from tests.e2e.release import Release, condition, until
 def installed_shared(cluster, installed):
     values = {"crds": {"install": False}, "storage": {"existingClaim": "sessions"}, "receiver": {"enabled": False}}
     release = Release(cluster.env, "shared", installed.values | values)
-    release.kubectl("create", "namespace", release.namespace)
+    release.create_namespace()
     size, both = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     for kind, spec in {
         "PersistentVolume": {"capacity": size, "hostPath": {"path": str(cluster.shared_path)}},
@@ -33,6 +33,7 @@ def shared(installed_shared):
 
 TALKER = {
     "kind": "command",
+    "messages": False,
     "command": ["sh", "-c", "echo started {conversationId} | tee first-start; exec bash"],
     "resumeCommand": ["sh", "-c", "echo resumed {conversationId}; exec bash"],
 }

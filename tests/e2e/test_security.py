@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.e2e.release import until
+from tests.support.harness_setup import DUMMY_KEY
 
 # Every file on a volume, and the environment of every process.
 _EVERYTHING = """
@@ -17,7 +18,7 @@ _JWT = "eyJhbGciOi"
 def test_only_the_parts_that_need_a_secret_have_it(release, github, repo):
     session = release.start(f"{repo}#1")
     status = session.wait("Running", announced=True)
-    secrets = {"token": _JWT, "github": github.token, "webhook": release.webhook_secret, "model": "sk-ant-dummy"}
+    secrets = {"token": _JWT, "github": github.token, "webhook": release.webhook_secret, "model": DUMMY_KEY}
 
     def held(pod, container):
         found = release.exec(pod, "sh", "-c", _EVERYTHING, container=container, check=False).stdout

@@ -131,9 +131,8 @@ def test_a_crash_of_the_hosts_helper_ends_no_harness(cluster, release, repo):
 def test_a_rotated_credential_reaches_the_next_harness_with_no_pod_restart(cluster, release, repo):
     node = cluster.nodes[0]
     host = release.pod("session-host", node)
-    key = "sk-ant-dummy-key-for-the-e2e-tests"
     for number, value in enumerate(["first", "second"], 1):
-        release.set_secret("loopkeeper-harness", ANTHROPIC_API_KEY=key, TEAM_TOKEN=value)
+        release.set_secret("loopkeeper-harness", **release.credentials, TEAM_TOKEN=value)
         read = "cat /etc/loopkeeper/credentials/TEAM_TOKEN"
         until(lambda value=value, read=read: release.on_host(node, read, check=False) == value, "the kubelet's copy")
         session = release.start(f"{repo}#{number}", nodeName=node)

@@ -29,7 +29,7 @@ def test_a_config_change_applies_with_no_restart(release, sessions, repo):
     session = release.start(f"{repo}#3", harness="greeter")
     assert condition({"status": session.wait("Failed")}, "Ready")["reason"] == "UnknownHarness"
 
-    greeter = {"kind": "command", "command": ["sh", "-c", "echo 'grüß dich'; exec cat"]}
+    greeter = {"kind": "command", "messages": False, "command": ["sh", "-c", "echo 'grüß dich'; exec cat"]}
     release.upgrade({"config": {"harnesses": {"greeter": greeter}}})
     session.wait_screen("grüß dich")
     assert (_containers(release), _host_generation(release)) == (containers, generation)

@@ -62,6 +62,11 @@
 - apiGroups: [""]
   resources: [events, pods]
   verbs: [get, list, watch]
+# For `kubectl loop doctor`: what the operator last heard from GitHub.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [loopkeeper-poller]
+  verbs: [get]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}
 
