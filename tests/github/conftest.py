@@ -3,6 +3,7 @@ import pytest
 from loopkeeper_cli.local.directory import write_private
 from tests.support import echo
 from tests.support.github_flow import Flow
+from tests.support.rig import SESSIONS
 
 
 @pytest.fixture
@@ -14,7 +15,8 @@ def item(rig, repo):
 
 @pytest.fixture
 def flow(rig, repo):
-    return Flow(rig, repo)
+    yield Flow(rig, repo)
+    rig.api.delete(SESSIONS)  # before the config is put back, which would start those that wait for a node
 
 
 @pytest.fixture

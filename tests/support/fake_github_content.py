@@ -134,6 +134,13 @@ class Content:
         return build.webhook("pull_request_review", "submitted", repo, by, pull_request=item, review=shown)
 
     @_locked
+    def submit_review(self, repo, number, id, state="COMMENTED", at=None):
+        """Publish one that was made as PENDING, with its comments."""
+        next(said for said in self.repo(repo).reviews[number] if said["id"] == id).update(
+            state=state, submitted_at=stamp(at)
+        )
+
+    @_locked
     def review_comment(self, repo, number, body, path="app.py", line=7, by=USER, at=None, review_id=None):
         """Without a review to belong to, it gets an empty one, as on GitHub."""
         review_id = review_id or self.review(repo, number, "", "COMMENTED", by, at).payload["review"]["id"]

@@ -23,6 +23,7 @@ def fenced(text):
 class Flow:
     def __init__(self, rig, repo):
         self.rig, self.repo, self.github = rig, repo, rig.github
+        self.github.repo(repo)
 
     def configure(self, config=None, **github):
         """With the echo program as the default harness."""

@@ -3,13 +3,13 @@
 import asyncio
 import json
 import time
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import aiohttp
+from cachetools import LRUCache
 from gidgethub import sansio
 from pydantic import BaseModel, ValidationError
 from yarl import URL
@@ -26,7 +26,8 @@ _TIMEOUT = SERVER_TIMEOUT + 5
 _SECONDARY_LIMIT_WAIT = 60  # what GitHub asks for when it names no time
 _TOKEN_MARGIN = 300
 _REDIRECTS = 5
-_CACHED_PAGES = 5000
+_CACHED_BYTES = 2**27  # counted as GitHub sends them; what is kept of a page is a small part of that
+_PAGE_OVERHEAD = 2**13
 _OWN = ""  # in place of an owner: the token's or the App's own account
 
 
@@ -38,6 +39,14 @@ class _Reply:
     next: URL | None
 
 
+@dataclass(frozen=True)
+class _Page:
+    etag: str | None
+    value: Any
+    next: URL | None
+    size: int
+
+
 class GitHub:
     """`owner` is whose repositories a call is about: an App has a token and a rate limit for each."""
 
@@ -45,7 +54,7 @@ class GitHub:
         self.api = ""
         self.credentials: Token | App | None = None
         self._http: aiohttp.ClientSession | None = None
-        self._skew = 0.0
+        self.skew = 0.0  # how far GitHub's clock is ahead of ours
         self._minting = asyncio.Lock()
         self._forget()
 
@@ -62,7 +71,7 @@ class GitHub:
         self._login: list[str | None] = []
         self._tokens: dict[str, objects.InstallationToken] = {}
         self._limited_until: dict[str, float] = {}
-        self._cache: OrderedDict[URL, tuple[str, Any, URL | None]] = OrderedDict()
+        self._cache: LRUCache[URL, _Page] = LRUCache(_CACHED_BYTES, lambda page: page.size)
 
     async def close(self) -> None:
         if self._http:
@@ -70,7 +79,7 @@ class GitHub:
 
     def now(self) -> float:
         """The time on GitHub's clock."""
-        return time.time() + self._skew
+        return time.time() + self.skew
 
     async def login(self) -> str | None:
         """Our own account. None for an installation token that was minted elsewhere: it cannot ask."""
@@ -82,7 +91,7 @@ class GitHub:
                 try:
                     known.append((await self.get(_OWN, "/user", objects.User)).login)
                 except Refused:
-                    return None
+                    known.append(None)
         return known[0]
 
     async def repositories(self, owner: str) -> list[objects.Repository]:
@@ -103,10 +112,14 @@ class GitHub:
             page, url = await self._get(owner, url, model)
             yield page
 
-    async def each(self, owner: str, path: str, model: type[M], **query: str) -> AsyncIterator[M]:
-        """The elements of a list. A page is fetched only when the caller gets to it."""
+    async def lists(self, owner: str, path: str, model: type[M], **query: str) -> AsyncIterator[list[M]]:
+        """The pages of a bare list. Each is fetched only when the caller gets to it."""
         async for page in self.pages(owner, path, objects.page_of(model), **query):
-            for element in page.root:
+            yield page.root
+
+    async def each(self, owner: str, path: str, model: type[M]) -> AsyncIterator[M]:
+        async for page in self.lists(owner, path, model):
+            for element in page:
                 yield element
 
     async def create(self, owner: str, path: str, body: object, model: type[M]) -> M:
@@ -118,18 +131,14 @@ class GitHub:
     async def _get(self, owner: str, url: URL, model: type[M]) -> tuple[M, URL | None]:
         """Conditional, since an answer of 304 costs no rate limit."""
         cache = self._cache
-        cached = cache.get(url)
-        reply = await self._call(owner, "GET", url, etag=cached[0] if cached else None)
-        if not (cached and reply.status == 304):
-            cached = (reply.etag or "", _parse(model, reply), reply.next)
-        cache[url] = cached
-        cache.move_to_end(url)
-        if len(cache) > _CACHED_PAGES:
-            cache.popitem(last=False)
-        # A list that has grown past a full page can leave that page, and so its ETag, as it was.
-        if reply.status == 304 and not cached[2] and objects.is_full(cached[1]):
-            return cached[1], url.update_query(page=int(url.query.get("page", 1)) + 1)
-        return cached[1], cached[2]
+        page = cache.get(url)
+        reply = await self._call(owner, "GET", url, etag=page.etag if page else None)
+        if not page or reply.status != 304:
+            page = cache[url] = _Page(reply.etag, _parse(model, reply), reply.next, len(reply.body) + _PAGE_OVERHEAD)
+        elif not page.next and objects.is_full(page.value):
+            # A list that has grown past a full page can leave that page, and so its ETag, as it was.
+            return page.value, url.update_query(page=int(url.query.get("page", 1)) + 1)
+        return page.value, page.next
 
     async def _call(self, owner: str, method: str, url: URL, body: object = None, etag: str | None = None) -> _Reply:
         if self.credentials is None:
@@ -190,7 +199,7 @@ class GitHub:
             metrics.RATE_REMAINING.labels(account).set(rate.remaining)
         if date := reply.headers.get("date"):
             skew = parsedate_to_datetime(date).timestamp() - time.time()
-            self._skew = skew if abs(skew) > 2 else 0  # the header has whole seconds only
+            self.skew = skew if abs(skew) > 2 else 0  # the header has whole seconds only
 
     def _failure(self, account: str, status: int, headers: Mapping[str, str], content: bytes) -> GitHubError:
         said = _message(content)

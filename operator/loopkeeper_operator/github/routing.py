@@ -63,6 +63,8 @@ def screen(event: Event, config: GitHubConfig) -> Ignore | None:
         return Ignore(f"{items[0].owner}/{items[0].repo} is not in github.repositories")
     if isinstance(event, Labeled) and not _is_trigger(event.label, config):
         return Ignore(f'the label is not github.triggerLabel, which is "{config.trigger_label}"')
+    if type(event) is ItemEvent:
+        return Ignore("it asks for nothing")
     if not isinstance(event, Labeled | Reopened | Said):
         return None
     if event.actor is None or event.actor.login == "ghost":
@@ -74,6 +76,12 @@ def screen(event: Event, config: GitHubConfig) -> Ignore | None:
     if not config.authorizes(event.actor.login):
         return Ignore(f"{event.actor.login} is not in github.authorizedUsers")
     return None
+
+
+def may_start(event: ItemEvent) -> bool:
+    if isinstance(event, Said):
+        return (command := phrases.command(event.body)) is not None and command.act is Act.START
+    return isinstance(event, Labeled | Reopened)
 
 
 def _is_trigger(label: str | None, config: GitHubConfig) -> bool:
