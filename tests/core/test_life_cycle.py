@@ -219,3 +219,13 @@ def test_transcript_is_bounded_and_keeps_the_newest_output(rig, item):
     *numbers, end = item.transcript.splitlines()[1:]
     assert 64 * 1024 < len(item.transcript) <= 128 * 1024
     assert (numbers, end) == ([str(n) for n in range(int(numbers[0]), 200001)], "THE END")
+
+
+def test_retained_harness_is_stopped_when_its_time_is_up_and_stays_readable(rig, item):
+    pid = item.start().pid
+    item.set_state("retained")
+    assert alive(pid)
+    rig.configure(echo.config(retention={"stopHarnessAfter": "1s"}))
+    until(lambda: item.status["observed"]["pane"] == "Dead", "the harness to be stopped")
+    assert not alive(pid)
+    assert f"hello from {pid}" in rig.screen(item.tmux)

@@ -76,8 +76,8 @@ def test_failed_clone_shows_in_the_status_and_is_retried_with_the_token_nowhere(
     item.wait_messages(["kept"])
     assert any(server.url in command for command in commands)
     assert server.token not in str([commands, item.status, rig.log("node-agent"), rig.log("session-host")])
-    found = subprocess.run(["grep", "-rl", server.token, rig.data_dir], capture_output=True, text=True).stdout
-    assert found.split() == [str(item.dir / "home/log.jsonl")]  # the test harness notes its environment
+    holders = {p.name for p in rig.data_dir.rglob("*") if p.is_file() and server.token.encode() in p.read_bytes()}
+    assert holders == {"log.jsonl"}  # the test harness notes its environment
 
 
 def test_empty_repository_a_shell_and_another_host_start_too(rig, repo, server):

@@ -1,6 +1,7 @@
 """Starting the tmux server, and handing control-mode connections to it."""
 
 import asyncio
+import contextlib
 import socket
 import subprocess
 from pathlib import Path
@@ -17,32 +18,24 @@ _NOTE = "echo This session belongs to the loopkeeper agent. Ctrl-b s lists the o
 
 async def relay(listener: socket.socket, run_dir: Path) -> None:
     """Make each connection the standard input and output of a tmux client, which starts the server if need be."""
-    clients: set[asyncio.Task[int]] = set()
+    client: asyncio.subprocess.Process | None = None
     while True:
         connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        # A client whose agent died before it had read a reply never exits, and would keep the server from exiting.
+        if client:
+            with contextlib.suppress(ProcessLookupError):
+                client.kill()
         with connection:
             connection.setblocking(True)
             path = tmux_socket(run_dir)
             path.parent.mkdir(mode=0o700, exist_ok=True)
             client = await asyncio.create_subprocess_exec(
                 *("tmux", "-u", "-f", "/dev/null", "-S", path, "-C"),
-                *(
-                    "new-session",
-                    "-A",
-                    "-s",
-                    CONTROL_SESSION,
-                    "-f",
-                    "no-output,ignore-size",
-                    "sh",
-                    "-c",
-                    _NOTE,
-                ),
+                *("new-session", "-A", "-s", CONTROL_SESSION, "-f", "no-output,ignore-size", "sh", "-c", _NOTE),
                 stdin=connection.fileno(),
                 stdout=connection.fileno(),
                 stderr=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,
             )
-        clients.add(waiting := asyncio.create_task(client.wait()))
-        waiting.add_done_callback(clients.discard)
         log.info("relay.opened")

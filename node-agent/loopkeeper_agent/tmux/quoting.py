@@ -14,7 +14,7 @@ def quote(word: str) -> str:
 
 def literal(text: str) -> str:
     """For the arguments that tmux also expands as formats."""
-    return text.replace("#", "##")
+    return re.sub(r"#(?!#*\[)", "##", text)  # tmux takes any run of # before [ for a style, and leaves it
 
 
 def command(*words: object) -> str:

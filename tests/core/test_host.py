@@ -1,0 +1,19 @@
+import socket
+
+from loopkeeper_api.layout import RELAY_SOCKET
+from tests.support.waiting import until
+
+
+def test_agent_that_dies_before_reading_a_reply_leaves_no_tmux_client(rig, item):
+    def clients():
+        return rig.tmux("list-clients", "-F", "#{client_pid}").stdout.split()
+
+    item.start()
+    with socket.socket(socket.AF_UNIX) as relay:
+        relay.connect(str(rig.run_dir / RELAY_SOCKET))
+        relay.sendall(b"list-keys\n" * 100)  # more output than the socket holds
+        relay.recv(1)
+    rig.kill("node-agent")
+    item.send("hello")
+    item.wait_messages(["hello"])
+    until(lambda: len(clients()) == 1, lambda: f"one client, not {clients()}")
