@@ -6,7 +6,18 @@ from typing import Annotated, Any
 import typer
 
 from loopkeeper_cli.failure import Failure
-from loopkeeper_cli.options import Follow, Output, ReadOnly, Ref, Timeout, Wait, WorkItemOption, connect, one_ref, remember
+from loopkeeper_cli.options import (
+    Follow,
+    Output,
+    ReadOnly,
+    Ref,
+    Timeout,
+    Wait,
+    WorkItemOption,
+    connect,
+    one_ref,
+    remember,
+)
 
 app = typer.Typer(
     rich_markup_mode=None,

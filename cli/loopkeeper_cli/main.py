@@ -58,7 +58,11 @@ def _give_up(message: str, code: int) -> None:
 def complete() -> None:
     """`kubectl_complete-loop`, which kubectl runs with the words typed so far."""
     words = sys.argv[1:] or [""]
-    os.environ |= {_COMPLETE: "complete_bash", "COMP_WORDS": shlex.join(["loop", *words]), "COMP_CWORD": str(len(words))}
+    os.environ |= {
+        _COMPLETE: "complete_bash",
+        "COMP_WORDS": shlex.join(["loop", *words]),
+        "COMP_CWORD": str(len(words)),
+    }
     with contextlib.suppress(SystemExit):
         main()
     print(_NO_FILES)

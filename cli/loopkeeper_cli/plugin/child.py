@@ -19,7 +19,9 @@ def run(
     try:
         return subprocess.run(argv, input=input, env=env, capture_output=True, timeout=_PATIENCE)
     except subprocess.TimeoutExpired:
-        raise Failure(f"{Path(argv[0]).name} gave no answer in {_PATIENCE} s; check the cluster and try again") from None
+        raise Failure(
+            f"{Path(argv[0]).name} gave no answer in {_PATIENCE} s; check the cluster and try again"
+        ) from None
 
 
 class Stream:

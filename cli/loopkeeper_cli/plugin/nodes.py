@@ -58,7 +58,7 @@ class Node:
         run_dir = local.choices().run_dir
         env = {name: value for name, value in os.environ.items() if name != "TMUX"} | ({"TERM": term} if term else {})
         env |= {"TMUX_TMPDIR": run_dir, "LOOPKEEPER_RUN_DIR": run_dir, "LOOPKEEPER_DATA_DIR": str(local.data)}
-        env["PATH"] = os.pathsep.join([str(local.bin), *os.get_exec_path()])
+        env |= {"LOOPKEEPER_LOCAL_DIR": str(local.root), "PATH": os.pathsep.join([str(local.bin), *os.get_exec_path()])}
         if not Path(run_dir).is_dir():  # tmux would fall back to the user's own server
             raise Failure(f"{run_dir} is gone; run `{local.command('down')}` and `{local.command('up')}`")
         return [str((local.libexec if program == _HELPER else local.bin) / program), *args], env

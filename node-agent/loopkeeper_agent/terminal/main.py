@@ -7,11 +7,13 @@ arguments and output only ever grow. Each imports its own work, to start quickly
 import argparse
 import os
 import re
+import socket
 import sys
 from pathlib import Path
 
 from loopkeeper_api.layout import SESSIONS, SessionDir
-from loopkeeper_api.runtime.settings import required
+from loopkeeper_api.runtime.settings import required, setting
+from loopkeeper_api.web import DOORS, Door
 
 
 def main() -> None:
@@ -19,12 +21,14 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("serve", help="run the web terminal while the config enables it")
     commands.add_parser("version", help="print the release")
+    listening = commands.add_parser("listening", help="print whether the web terminal takes connections")
+    listening.add_argument("door", choices=DOORS)
     commands.add_parser("check", help="print, as JSON, what this node has").add_argument("programs", nargs="*")
     for name in ("transcript", "history"):
         reader = commands.add_parser(name, help=f"print a session's {name}")
         reader.add_argument("directory", type=_session_dir)
         reader.add_argument("--follow", action="store_true", help="go on until standard input ends")
-    for name in ("steer", "watch"):
+    for name in DOORS:
         commands.add_parser(name, help="what a browser's terminal runs").add_argument("session", nargs="*")
     try:
         _run(parser.parse_args())
@@ -45,6 +49,8 @@ def _run(args: argparse.Namespace) -> None:
             from importlib import metadata
 
             print(metadata.version("loopkeeper"))
+        case "listening":
+            print(str(_is_listening(DOORS[args.door])).lower())
         case "check":
             from loopkeeper_agent.terminal import check
 
@@ -57,6 +63,12 @@ def _run(args: argparse.Namespace) -> None:
             from loopkeeper_agent.terminal import hub
 
             (hub.steer if args.command == "steer" else hub.watch)(Path(required("RUN_DIR")), " ".join(args.session))
+
+
+def _is_listening(door: Door) -> bool:
+    address = door.address(Path(required("RUN_DIR")), embedded=bool(setting("LOCAL_DIR")))
+    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as probe:
+        return probe.connect_ex(address) == 0
 
 
 def _session_dir(name: str) -> SessionDir:

@@ -61,14 +61,11 @@ async def _keep_running(door: Door) -> None:
 
 
 def _command(door: Door) -> list[str]:
-    # On a shared machine every user can reach a loopback port, so embedded mode uses its private directory.
-    if setting("LOCAL_DIR"):
-        listen = ["--interface", str(door.socket(Path(required("RUN_DIR"))))]
-    else:
-        listen = ["--interface", "127.0.0.1", "--port", str(door.port)]
+    address = door.address(Path(required("RUN_DIR")), embedded=bool(setting("LOCAL_DIR")))
+    listen = [address] if isinstance(address, str) else [address[0], "--port", str(address[1])]
     return [
         *("setpriv", "--pdeathsig", "KILL", "--"),  # one that outlived us could never be switched off
-        *("ttyd", *listen, "--check-origin", "--url-arg", "--debug", "1"),
+        *("ttyd", "--interface", *listen, "--check-origin", "--url-arg", "--debug", "1"),
         *(["--writable"] if door is STEER else []),
         *(word for option in _CLIENT.items() for word in ("--client-option", "=".join(option))),
         *("--", sys.argv[0], door.name, "--"),

@@ -1,0 +1,140 @@
+"""`kubectl loop doctor`."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from loopkeeper_api.config import Config
+from loopkeeper_api.labels import API_VERSION, GROUP
+from loopkeeper_api.meta import find_condition
+from loopkeeper_cli.failure import Failure
+from loopkeeper_cli.local import parts
+from loopkeeper_cli.output import Format, dump, say
+from loopkeeper_cli.plugin import child, node_checks, sessions
+from loopkeeper_cli.plugin.finding import Finding, Result, failed, passed, warned
+from loopkeeper_cli.plugin.kubectl import MESSAGES, SESSIONS, Kubectl, Refused
+from loopkeeper_cli.plugin.release import Release
+
+_OLDEST_MINOR = 31
+_MARKS = {Result.OK: ("✔", None), Result.WARNING: ("!", "yellow"), Result.FAILED: ("✘", "red")}
+_NEEDS = {
+    "start and close sessions": ("create", f"{SESSIONS}.{GROUP}"),
+    "send messages": ("create", f"{MESSAGES}.{GROUP}"),
+    "attach and read transcripts": ("create", "pods", "--subresource=exec"),
+    "open the web terminal": ("create", "pods", "--subresource=portforward"),
+}
+
+
+def examine(kubectl: Kubectl, output: Format | None) -> None:
+    findings = []
+    for finding in _guarded("cluster", lambda: _everything(kubectl)):
+        findings.append(finding)
+        if output not in (Format.JSON, Format.YAML):
+            mark, colour = _MARKS[finding.result]
+            say(f"{mark} {finding.check}: {finding.detail}", colour)
+            if finding.fix:
+                say(f"    fix: {finding.fix}")
+    dump([finding.wire() for finding in findings], output)
+    if bad := [finding.check for finding in findings if finding.result is Result.FAILED]:
+        raise Failure(f"failed: {', '.join(dict.fromkeys(bad))}; each has its fix above")
+
+
+def _guarded(check: str, findings: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    """A check that cannot be made is a finding too."""
+    try:
+        yield from findings()
+    except Failure as failure:
+        cause, _, fix = str(failure).rpartition("; ")
+        unseen = isinstance(failure, Refused) and failure.reason == "Forbidden" and check != "cluster"
+        yield (warned if unseen else failed)(check, cause or fix, fix if cause else "")
+
+
+def _everything(kubectl: Kubectl) -> Iterator[Finding]:
+    _ = kubectl.namespace
+    version = kubectl.raw("/version")
+    if int(version["minor"].rstrip("+")) < _OLDEST_MINOR:
+        yield failed("cluster", f"Kubernetes {version['gitVersion']}", f"upgrade it to 1.{_OLDEST_MINOR} or newer")
+    else:
+        yield passed(
+            "cluster", f"Kubernetes {version['gitVersion']} at {kubectl.server}, namespace {kubectl.namespace}"
+        )
+    crds = list(_guarded("CRDs", lambda: _crds(kubectl)))
+    yield from crds
+    if crds[0].result is Result.FAILED:
+        return
+    yield _permissions(kubectl)
+    release = Release(kubectl)
+    try:
+        config = release.config()
+        yield passed("config", f"valid; the default harness is {config.default_harness}")
+    except Failure as failure:
+        cause, _, fix = str(failure).rpartition("; ")
+        yield failed("config", cause, fix)
+        config = None
+    yield from _guarded("operator", lambda: _operator(release))
+    if not release.nodes:
+        yield failed(
+            "agents", "no node has one", f"see {kubectl.hint('describe', 'daemonset', 'loopkeeper-node-agent')}"
+        )
+    with ThreadPoolExecutor(8) as pool:
+        for found in pool.map(
+            lambda node: list(_guarded(f"node {node.name}", lambda: node_checks.examine(node, config))), release.nodes
+        ):
+            yield from found
+    yield from _guarded("GitHub", lambda: _github(release, config))
+
+
+def _crds(kubectl: Kubectl) -> Iterator[Finding]:
+    served = {resource["name"] for resource in kubectl.raw(f"/apis/{API_VERSION}")["resources"]}
+    if missing := {SESSIONS, MESSAGES} - served:
+        yield failed("CRDs", f"{min(missing)} is missing", "run `helm upgrade`, or `loopkeeper local up`, again")
+    else:
+        yield passed("CRDs", API_VERSION)
+
+
+def _permissions(kubectl: Kubectl) -> Finding:
+    denied = [what for what, ask in _NEEDS.items() if child.run(kubectl.argv("auth", "can-i", *ask)).returncode]
+    if denied:
+        return warned("permissions", f"you may not {', nor '.join(denied)}", "ask for the role loopkeeper-attacher")
+    return passed("permissions", "you may start, steer and attach")
+
+
+def _operator(release: Release) -> Iterator[Finding]:
+    kubectl, local = release.kubectl, release.local
+    if local:
+        running, fix = bool(parts.pid(local, "operator")), f"see {local.log('operator')}; run `{local.command('up')}`"
+    else:
+        pods = kubectl.items("pods", labelSelector="app.kubernetes.io/component=operator")
+        states = [state for pod in pods for state in pod["status"].get("containerStatuses", [])]
+        running = any(state["ready"] for state in states)
+        fix = f"see {kubectl.hint('describe', 'pods', '-l', 'app.kubernetes.io/component=operator')}"
+    yield passed("operator", "running") if running else failed("operator", "not running", fix)
+
+
+def _github(release: Release, config: Config | None) -> Iterator[Finding]:
+    """Only the operator has the credentials, so this passes on what it has found."""
+    kubectl = release.kubectl
+    data = (kubectl.get("configmaps", "loopkeeper-poller") or {}).get("data", {})
+    if release.local:
+        how = f"export LOOPKEEPER_GITHUB_TOKEN and run `{release.local.command('up')}`"
+    else:
+        how = kubectl.hint("create", "secret", "generic", "loopkeeper-github", "--from-literal=token=TOKEN")
+    listens = bool(config and config.github.repositories)
+    access = json.loads(data.get("access", "[]"))
+    for entry in access:
+        check, (cause, _, fix) = f"GitHub, {entry['subject']}", entry["message"].partition("; ")
+        if entry["ok"]:
+            yield passed(check, entry["message"])
+        else:
+            yield (failed if listens else warned)(check, cause, how if entry["subject"] == "credentials" else fix)
+    if not access:
+        yield warned("GitHub", "the operator has not signed in, so nothing is announced or polled", how)
+    for session in sessions.everything(kubectl, fieldSelector="spec.state=running"):
+        announced = find_condition(session.status.conditions, "Announced")
+        if announced and announced.reason.endswith("Failed"):
+            detail = f"{session.item} is not announced: {announced.message}"
+            yield warned("GitHub", detail, "let the operator's account write to the repository's issues")
+            break
+    if config and not (listens and config.github.authorized_users):
+        fix = f"set github.repositories and github.authorizedUsers in {release.config_place}"
+        yield warned("GitHub events", "no label or comment is acted on", fix)

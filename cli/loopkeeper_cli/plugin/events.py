@@ -1,0 +1,105 @@
+"""`kubectl loop events`."""
+
+import contextlib
+import json
+import math
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from pydantic import AwareDatetime, ValidationError
+
+from loopkeeper_api.meta import Json, Model
+from loopkeeper_cli.failure import Failure
+from loopkeeper_cli.output import Format, dump, note, say
+from loopkeeper_cli.plugin import nodes, sessions
+from loopkeeper_cli.plugin.kubectl import Kubectl
+
+_OF_SESSIONS = "involvedObject.kind=WorkItemSession"
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class _Event(Model):
+    time: AwareDatetime
+    level: str = "info"
+    event: str
+    work_item: str = ""
+    message: str = ""
+
+
+def of_one(ref: str, kubectl: Kubectl, output: Format | None, *, follow: bool) -> None:
+    stored = nodes.locate(kubectl, ref)
+    item, node = str(stored.item), stored.node
+    selector = f"{_OF_SESSIONS},involvedObject.name={stored.session.name}" if stored.session else None
+    try:
+        history = node.ask("history", stored.directory).split(b"\n")[:-1] if node else None
+    except Failure as failure:
+        if not selector:
+            raise
+        note(f"Only recent Kubernetes Events are shown, as the history cannot be read: {failure}")
+        history = None
+    if not node or history is None:
+        _from_kubernetes(kubectl, str(selector), output, follow=follow, item=item)
+        return
+    story = _parse(history, item)
+    if selector:  # the operator fails some messages before any node has seen them
+        told = {event.message.partition(":")[0] for event in story if event.event == "message.failed"}
+        failed = kubectl.items("events", fieldSelector=f"{selector},reason=message.failed")
+        story += [_converted(body, item) for body in failed if body["message"].partition(":")[0] not in told]
+    _print(story, output, follow=follow)
+    if follow:
+        with node.stream("history", stored.directory, "--follow") as stream:
+            known = len(history)
+            for lines in stream.lines():
+                _print(_parse(lines[known:], item), output, follow=True)
+                known = max(known - len(lines), 0)
+
+
+def of_all(kubectl: Kubectl, output: Format | None, *, follow: bool) -> None:
+    _from_kubernetes(kubectl, _OF_SESSIONS, output, follow=follow, item=None)
+
+
+def _from_kubernetes(kubectl: Kubectl, selector: str, output: Format | None, *, follow: bool, item: str | None) -> None:
+    told, items = set[str](), dict[str, str]()
+    for known in kubectl.follow("events", math.inf, fieldSelector=selector):
+        new = sorted((known[name] for name in known.keys() - told), key=lambda b: int(b["metadata"]["resourceVersion"]))
+        told = set(known)
+        if not item and (unknown := {body["involvedObject"]["name"] for body in new} - items.keys()):
+            items |= {name: name for name in unknown} | {s.name: str(s.item) for s in sessions.everything(kubectl)}
+        story = [_converted(body, item or items[body["involvedObject"]["name"]]) for body in new]
+        _print(story, output, follow=follow, name_items=not item)
+        if not follow:
+            return
+
+
+def _converted(body: Json, item: str) -> _Event:
+    return _Event(
+        time=body.get("lastTimestamp") or _LONG_AGO,
+        level="warning" if body.get("type") == "Warning" else "info",
+        event=body.get("reason", ""),
+        work_item=item,
+        message=body.get("message", ""),
+    )
+
+
+def _parse(lines: Iterable[bytes], item: str) -> list[_Event]:
+    story = []
+    for line in lines:
+        with contextlib.suppress(ValidationError):  # cut short by a full disk or a crash
+            story.append(_Event.model_validate_json(line).model_copy(update={"work_item": item}))
+    return story
+
+
+def _print(story: list[_Event], output: Format | None, *, follow: bool, name_items: bool = False) -> None:
+    story = sorted(story, key=lambda event: event.time.replace(microsecond=0))
+    if not follow and dump([event.wire() for event in story], output):
+        return
+    if not follow and not story:
+        note("No events. Kubernetes keeps its own for about an hour; a session's node keeps all of them.")
+    width = max((len(event.work_item) for event in story), default=0)
+    for event in story:
+        if output is Format.JSON:
+            print(json.dumps(event.wire()), flush=True)
+        elif not dump(event.wire(), output):
+            about = f"{event.work_item:{width}}  " if name_items or output is Format.WIDE else ""
+            line = f"{event.time.astimezone():%F %T}  {about}{event.event:23}  {event.message}"
+            say(line, "yellow" if event.level == "warning" else None)

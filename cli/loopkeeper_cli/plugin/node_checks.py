@@ -1,0 +1,86 @@
+"""The doctor's checks of one node. Each fix is for the way in which this loopkeeper is installed."""
+
+import json
+from collections.abc import Iterator
+
+from loopkeeper_api.config import Config, Harness
+from loopkeeper_api.meta import Json
+from loopkeeper_cli.output import age
+from loopkeeper_cli.plugin.finding import Finding, failed, passed, warned
+from loopkeeper_cli.plugin.nodes import Node
+
+_NPM = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
+_KEYS = {"claude": ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"), "codex": ("OPENAI_API_KEY", "CODEX_API_KEY")}
+_OTHER_LOGINS = {"claude": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_"), "codex": ()}
+
+
+def examine(node: Node, config: Config | None) -> Iterator[Finding]:
+    check, local = f"node {node.name}", node.local
+    if node.silent:
+        since = f" for {age(renewed)}" if (renewed := node.lease.spec.renew_time) else ""
+        pod = node.kubectl.hint("describe", "pod", node.pod)
+        yield failed(check, f"its agent has been silent{since}", f"see {local.log('node-agent') if local else pod}")
+        return
+    harnesses = config.harnesses if config else {}
+    facts = json.loads(node.ask("check", "--", "git", *map(_program, harnesses.values())))
+    if not node.lease.ready or facts["programs"] is None:
+        pods = node.kubectl.hint("get", "pods", f"--field-selector=spec.nodeName={node.name}")
+        yield failed(check, "its session host does not answer", f"see {local.log('session-host') if local else pods}")
+        return
+    yield passed(check, f"its agent reports, release {facts['version']}; tmux sessions: {len(node.lease.active)}")
+    yield from _terminal(node, facts, web=bool(config and config.web_terminal.enabled))
+    if not config:
+        return
+    if config.workspace.checkout and not facts["programs"]["git"]:
+        yield failed(f"{check}, git", "not installed", _install(node, "git", "with your package manager"))
+    for name, harness in harnesses.items():
+        bad = failed if name == config.default_harness else warned
+        about, program = f"{check}, harness {name}", _program(harness)
+        if not (path := facts["programs"][program]):
+            how = f"with `npm install --global {_NPM[program]}`" if program in _NPM else "on your PATH"
+            yield bad(about, f"no program {program}", _install(node, program, how))
+        elif not _has_key(harness, facts["credentials"]):
+            yield bad(about, f"{path} has no model key", _provide(node, _KEYS[harness.kind]))
+        else:
+            yield passed(about, path)
+
+
+def _terminal(node: Node, facts: Json, *, web: bool) -> Iterator[Finding]:
+    check, local = f"node {node.name}", node.local
+    again = f"run `{local.command('up')}`" if local else "use the control image that `make images` builds"
+    if not facts["tmux"]:
+        yield failed(f"{check}, tmux", "not installed", again)
+    elif facts["tmux"] != facts["tmuxServer"]:
+        end = "run `tmux kill-server`" if local else "delete the node's session-host pod"
+        detail = f"the client is {facts['tmux']} and the server {facts['tmuxServer'] or 'does not answer it'}"
+        yield failed(f"{check}, tmux", detail, f"{end}; its sessions start again")
+    else:
+        yield passed(f"{check}, tmux", facts["tmux"])
+    if facts["ttyd"]:
+        yield passed(f"{check}, ttyd", f"{facts['ttyd']}; the web terminal is {'on' if web else 'off'}")
+    else:
+        yield (failed if web else warned)(f"{check}, ttyd", "not installed, so there is no web terminal", again)
+
+
+def _program(harness: Harness) -> str:
+    return harness.command[0] if harness.command else harness.kind
+
+
+def _has_key(harness: Harness, credentials: list[str]) -> bool:
+    if harness.kind == "command" or any("model_provider" in word for word in harness.args):
+        return True
+    return any(
+        name.startswith(_KEYS[harness.kind] + _OTHER_LOGINS[harness.kind]) for name in [*credentials, *harness.env]
+    )
+
+
+def _install(node: Node, program: str, how: str) -> str:
+    if local := node.local:
+        return f"install it {how}, then run `{local.command('down')}` and `{local.command('up')}`"
+    return f"build a session-host image that has {program}, and name it in the value image.sessionHost"
+
+
+def _provide(node: Node, keys: tuple[str, ...]) -> str:
+    if local := node.local:
+        return f"export {' or '.join(keys)}, and run `{local.command('up')}`"
+    return f"put {' or '.join(keys)} in the Secret loopkeeper-harness"

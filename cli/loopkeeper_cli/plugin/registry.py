@@ -1,0 +1,69 @@
+"""Reading the-loop's registry: one JSON file for each work item, in either of its two shapes."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ValidationError
+
+from loopkeeper_api import workitem
+from loopkeeper_api.meta import Json, Model
+from loopkeeper_api.session import Runner, State
+from loopkeeper_api.workitem import WorkItem
+
+_MAX_BYTES = 2**20
+
+
+class _Session(Model):
+    status: Annotated[Literal["active", "paused", "closed"], BeforeValidator(lambda text: str(text).lower())]
+    harness: str | None = None
+    runner: Runner | None = None
+    tmux_target: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: WorkItem
+    spec: Json
+    tmux_target: str | None
+
+
+def read(path: Path) -> Entry:
+    """Raises ValueError with what is wrong with the file."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise ValueError("it is over 1Mi, which no registry file is")
+        return _entry(json.loads(content))
+    except OSError as error:
+        raise ValueError(f"it cannot be read: {error.strerror}") from None
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"it is not JSON: {error}") from None
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc'])) or 'its session'}: {e['msg']}" for e in error.errors())
+        raise ValueError("; ".join(problems)) from None
+
+
+def _entry(document: object) -> Entry:
+    ref = document.get("workItem") if isinstance(document, dict) else None
+    ref = ref.get("ref") if isinstance(ref, dict) else ref
+    if not isinstance(document, dict) or not isinstance(ref, str):
+        raise ValueError("it has no workItem, so it is not a registry file")
+    item = workitem.parse(ref)
+    # The older shape is one session. The newer has one for the item and one for each linked pull request.
+    listed = document.get("sessions", {ref: document})
+    by_item = {workitem.parse(key): value for key, value in listed.items()} if isinstance(listed, dict) else {}
+    if item not in by_item:
+        raise ValueError(f"its sessions have no entry for {item}")
+    own = _Session.model_validate(by_item.pop(item))
+    spec = {
+        "state": State.RETAINED if own.status == "closed" else State.RUNNING,
+        "announce": False,
+        "harness": own.harness or None,
+        "runner": own.runner,
+        "paused": own.status == "paused",
+        "linkedItems": [str(linked) for linked in by_item] or None,
+    }
+    return Entry(item, json.loads(json.dumps(spec)), own.tmux_target or None)
