@@ -44,7 +44,7 @@ def main() -> None:
         _give_up(str(failure), failure.code)
     except typer.TyperException as error:  # the command line is wrong
         context = getattr(error, "ctx", None)
-        problem = error.format_message().rstrip(".")
+        problem = error.format_message().rstrip(".?").replace(". Did you", "; did you")
         _give_up(f"{problem[:1].lower()}{problem[1:]}; see `{context.command_path if context else name} --help`", 2)
     except OSError as error:
         _give_up(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)

@@ -56,7 +56,7 @@ Ref = Annotated[
 WorkItemOption = Annotated[
     str | None, typer.Option("--work-item", metavar="REF", help="In place of REF.", autocompletion=_known_refs)
 ]
-Output = Annotated[Format | None, typer.Option("--output", "-o", help="The format.")]
+Output = Annotated[Format | None, typer.Option("--output", "-o", metavar="FORMAT", help="wide, json, yaml or name.")]
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on printing what is new.")]
 ReadOnly = Annotated[bool, typer.Option("--read-only", "-r", help="Watch, without typing or resizing.")]
 Wait = Annotated[bool, typer.Option("--wait/--no-wait", help="Return only when it has happened.")]

@@ -10,7 +10,12 @@ NODE = "nodejs=24"
 
 # What `make test` needs, so that no test spends its time limit on a download.
 CONDA = [(NODE,)]
-NPM = [("@anthropic-ai/claude-code@2.1.358",), ("@openai/codex@0.177.3",)]
+NPM = [
+    ("@anthropic-ai/claude-code@2.1.358",),
+    ("@openai/codex@0.177.3",),
+    ("@octokit/openapi@24.0.0",),
+    ("@octokit/webhooks-examples@7.6.1",),
+]
 
 
 @cache

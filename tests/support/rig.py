@@ -301,8 +301,10 @@ class Rig:
             self.config_file.write_text(yaml.safe_dump(self.defaults))
             self.up()
         self.wait_ready()
+        self.api.delete(SESSIONS)  # first, or one that waits would start under the default config
+        self.api.delete(MESSAGES)
         self.configure({})
-        self.api.delete(SESSIONS)
+        self.api.delete(SESSIONS)  # the poller may have made one under the test's config meanwhile
         self.api.delete(MESSAGES)
         self._reset_nodes()
         self._reset_tmux()

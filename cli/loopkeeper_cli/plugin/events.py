@@ -94,7 +94,7 @@ def _print(story: list[_Event], output: Format | None, *, follow: bool, name_ite
     if not follow and dump([event.wire() for event in story], output):
         return
     if not follow and not story:
-        note("No events. Kubernetes keeps its own for about an hour; a session's node keeps all of them.")
+        note("No recent events. For a session's whole history, name it." if name_items else "No events so far.")
     width = max((len(event.work_item) for event in story), default=0)
     for event in story:
         if output is Format.JSON:

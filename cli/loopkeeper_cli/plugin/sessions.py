@@ -1,6 +1,7 @@
 """Finding the session that a user means, changing it, and waiting for the change to show."""
 
 import difflib
+import time
 from collections.abc import Callable
 
 from loopkeeper_api import workitem
@@ -11,6 +12,8 @@ from loopkeeper_api.workitem import WorkItem
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.output import note
 from loopkeeper_cli.plugin.kubectl import SESSIONS, Kubectl
+
+_MOMENT = 2.0
 
 
 class NoSuchSession(Failure):
@@ -52,7 +55,8 @@ def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:
     if links and (found := holder([s for s in known if item in map(workitem.parse, s.spec.linked_items)])):
         note(f"{item} is linked to the session of {found.item}.")
         return found
-    spellings = [str(session.item) if item else session.name for session in known]
+    # Another number is another item, however alike it looks.
+    spellings = [str(s.item) for s in known if s.item.number == item.number] if item else [s.name for s in known]
     close = difflib.get_close_matches(str(item or ref), spellings[:2000], n=1, cutoff=0.85)
     way_out = f"did you mean {close[0]}?" if close else f"see {kubectl.hint('loop', 'list')}"
     raise NoSuchSession(f"no session for {item or ref} in namespace {kubectl.namespace}; {way_out}")
@@ -82,16 +86,20 @@ def standing(session: Session) -> str:
 
 def wait(kubectl: Kubectl, session: Session, done: Callable[[Session], bool], seconds: float) -> Session:
     """Says on the way what is being waited for, if that takes more than a moment."""
-    told, last = {""}, ""
+    told, quiet_until = set[str](), time.monotonic() + _MOMENT
     for known in kubectl.follow(SESSIONS, seconds, fieldSelector=f"metadata.name={session.name}"):
         if session.name not in known:
             raise Failure(f"the session of {session.item} was deleted meanwhile")
         latest = Session.model_validate(known[session.name])
         if done(latest):
             return latest
-        if last == standing(latest) and latest.version == session.version and last not in told:
-            told.add(last)
-            note(f"Waiting: {last}")
-        session, last = latest, standing(latest)
+        session, condition = latest, ready(latest)
+        if (
+            time.monotonic() > quiet_until
+            and standing(session) not in told
+            and not (condition and condition.status == "True")
+        ):
+            told.add(standing(session))
+            note(f"Waiting: {standing(session)}")
     waited = f"gave up on {session.item} after {format_duration(seconds)}: {standing(session)}"
     raise Failure(f"{waited}; the request stands, and {kubectl.hint('loop', 'doctor')} may say more")
