@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from tests.support.programs import conda_bin
 
 CHART = Path(__file__).parents[2] / "charts/loopkeeper"

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from tests.support.programs import conda_bin
 
 ROOT = Path(__file__).parents[2]

@@ -3,18 +3,18 @@
 import os
 
 import pytest
-from tests.support.fake_model import FakeModel
-from tests.support.programs import conda_bin, embedded_bin
-from tests.support.rig import clean_env, run
 
 from tests.e2e.kind import KindCluster, docker_answers
 from tests.e2e.namespaces import NamespaceCluster
 from tests.e2e.release import Release, until
 from tests.support import github_openapi
 from tests.support.fake_github import FakeGitHub
+from tests.support.fake_model import FakeModel
 from tests.support.git_server import GitServer
 from tests.support.github_events import USER
 from tests.support.harness_setup import model_credentials
+from tests.support.programs import conda_bin, embedded_bin
+from tests.support.rig import clean_env, run
 
 WEBHOOK_SECRET = "the-webhook-secret-of-the-e2e-tests"
 
@@ -90,6 +90,6 @@ def release(installed):
 def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed:
-        for release in {value for value in item.funcargs.values() if isinstance(value, Release)}:
+        for release in filter(None, map(item.funcargs.get, ("installed", "installed_shared"))):
             report.sections.append((f"namespace {release.namespace}", release.diagnosis()))
     return report

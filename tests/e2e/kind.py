@@ -8,9 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.rig import run
-
 from tests.e2e import images
+from tests.support.rig import run
 
 _DROP_ALL = [("raw", "PREROUTING", "-i"), ("mangle", "POSTROUTING", "-o")]
 

@@ -8,9 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.programs import conda_bin, embedded_bin
-
 from tests.e2e import images
+from tests.support.programs import conda_bin, embedded_bin
 
 _NEEDED = ["buildah", "mmdebstrap", "gcc", "containerd", "runc", "ip", "iptables", "tini", "/usr/lib/cni/bridge"]
 _CLONE_NEWNET = 0x40000000

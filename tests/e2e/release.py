@@ -6,11 +6,10 @@ import re
 import subprocess
 import time
 
-from tests.support.rig import merged, run
-
 from loopkeeper_api import names, workitem
 from tests.e2e import images
 from tests.support import waiting
+from tests.support.rig import merged, run
 
 CHART = images.ROOT / "charts/loopkeeper"
 
@@ -127,7 +126,7 @@ class Release:
         """This release through a service account's token; with a pod, one that the pod could hold."""
         binding = ["--bound-object-kind", "Pod", "--bound-object-name", pod] if pod else []
         token = self.kubectl("create", "token", account, *binding).stdout.strip()
-        config = json.loads(self.kubectl("config", "view", "--raw", "--minify", "-o", "json").stdout)
+        config = json.loads(self.kubectl("config", "view", "--flatten", "--minify", "-o", "json").stdout)
         config["users"][0]["user"] = {"token": token}
         path = directory / f"{pod or account}.conf"
         path.write_text(json.dumps(config))
@@ -218,6 +217,10 @@ class Session:
             return [m["status"].get("phase") for m in self.release.list("smsg") if m["spec"]["session"] == self.name]
 
         until(lambda: phases() == ["Delivered"] * count, lambda: f"{count} receipts, not {phases()}:\n{self.screen}")
+
+    def wait_heard(self, model, words):
+        """The model's latest request with these words."""
+        return until(lambda: model.conversation(words), lambda: f"the model to hear {words!r}:\n{self.screen}")
 
     def wait_idle(self):
         self.wait_for(lambda s: s["status"].get("observed", {}).get("activity") == "Idle", "to be idle")

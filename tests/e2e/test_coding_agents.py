@@ -10,10 +10,6 @@ from tests.support.git_server import git
 from tests.support.terminal import Terminal
 
 
-def _wait_heard(model, session, words):
-    return until(lambda: model.conversation(words), lambda: f"the model to hear {words!r}:\n{session.screen}")
-
-
 def _assert_once_and_in_order(request, texts):
     assert re.findall("|".join(map(re.escape, texts)), request.heard) == texts
 
@@ -26,10 +22,10 @@ def test_conversations_go_on_in_a_new_session_host_with_every_message_once(clust
         texts = [f"{text} for {harness} in {repo}" for text in ("prompt", "!before", "/meanwhile 界", "after")]
         said[release.start(f"{repo}#{number}", harness=harness, nodeName=node, prompt=texts[0])] = texts
     for session, texts in said.items():
-        _wait_heard(model, session, texts[0])
+        session.wait_heard(model, texts[0])
         session.send(texts[1])
     for session, texts in said.items():
-        _wait_heard(model, session, texts[1])
+        session.wait_heard(model, texts[1])
         session.wait_idle()
 
     for component in ("session-host", "node-agent"):
@@ -40,7 +36,7 @@ def test_conversations_go_on_in_a_new_session_host_with_every_message_once(clust
     for session, texts in said.items():
         session.send(texts[3])
     for session, texts in said.items():
-        _assert_once_and_in_order(_wait_heard(model, session, texts[3]), texts)
+        _assert_once_and_in_order(session.wait_heard(model, texts[3]), texts)
         session.wait_delivered(len(texts))
     assert model.strays == []
 
@@ -62,7 +58,7 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     model.on(title, Run("echo hi >>README && git commit --quiet --all --message Greet && git push --quiet"))
     github.open_issue(repo, 1, title=title)
     deliver(github.label(repo, 1))
-    _wait_heard(model, session, title)
+    session.wait_heard(model, title)
     bare, branch = git_server.path(repo), "loopkeeper/issue-1"
     until(lambda: git(bare, "branch", "--list", branch), lambda: f"the agent's push:\n{session.screen}")
     assert git(bare, "show", f"{branch}:README") == "hello\nhi"
@@ -77,7 +73,7 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     deliver(github.review(repo, 2, "Mind the empty name."))
     deliver(github.check(repo, 2, summary="test_empty_name failed"))
     texts = [title, "Use the first name.", "And add a test.", "Mind the empty name.", "test_empty_name failed"]
-    request = _wait_heard(model, session, texts[-1])
+    request = session.wait_heard(model, texts[-1])
     _assert_once_and_in_order(request, texts)
     assert "From a stranger." not in request.heard
     session.wait_delivered(len(texts))
@@ -89,4 +85,6 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     watch = re.search(r"^kubectl loop attach .*--read-only.*", announcement["body"], re.M)[0]
     with Terminal(["bash", "-c", watch], release.env, rows=60) as terminal:
         terminal.wait_for("test_empty_name failed")
-    assert [comment for comment in github.comments(repo, 1) if comment["user"]["login"] == github.login] == [announcement]
+    assert [comment for comment in github.comments(repo, 1) if comment["user"]["login"] == github.login] == [
+        announcement
+    ]

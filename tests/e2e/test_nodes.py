@@ -6,6 +6,7 @@ Two releases share the nodes here: one with node-local directories, and one with
 import pytest
 
 from tests.e2e.release import Release, condition, until
+from tests.support.fake_model import Hold
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,8 @@ def installed_shared(cluster, installed):
         "PersistentVolumeClaim": {"resources": {"requests": size}, "volumeName": "sessions"},
     }.items():
         release.apply({"apiVersion": "v1", "kind": kind, "metadata": {"name": "sessions"}, "spec": spec | both})
-    release.upgrade({"config": {"harnesses": {"talker": TALKER}}})
+    release.set_secret("loopkeeper-harness", **installed.credentials)
+    release.upgrade({"config": {"harnesses": {"talker": TALKER}, "workspace": {"checkout": False}}})
     yield release
     release.helm("uninstall", "loopkeeper")
 
@@ -77,23 +79,38 @@ def test_two_releases_on_one_node_never_meet(cluster, release, shared, repo):
     until(lambda: protected_by() == ("shared", "true"), "one release to protect the node")
 
 
-def test_a_drain_is_reported_and_moves_only_what_is_on_a_shared_volume(cluster, release, shared, repo):
+def test_a_drain_is_reported_and_moves_only_what_is_idle_and_on_a_shared_volume(cluster, release, shared, model, repo):
     first, second = cluster.nodes
-    local, portable = release.start_on(second, f"{repo}#1"), shared.start_on(second, f"{repo}#1", harness="talker")
-    pid, conversation = local.pid, _conversation(portable)
+    prompt, turn = f"Take your time in {repo}", Hold()
+    model.on(prompt, turn)
+    local, talker = release.start_on(second, f"{repo}#1"), shared.start_on(second, f"{repo}#1", harness="talker")
+    claude = shared.start_on(second, f"{repo}#2", harness="claude", prompt=prompt)
+    claude.wait_heard(model, prompt)
+    pids, conversation = {session: session.pid for session in (local, talker, claude)}, _conversation(talker)
 
     release.kubectl("drain", second, "--ignore-daemonsets", "--delete-emptydir-data")
     try:
-        local.wait_for(lambda s: condition(s, "NodeDraining").get("status") == "True", "to report the drain")
+        for session, reason in ((local, "Staying"), (talker, "Moving"), (claude, "Moving")):
+            session.wait_for(lambda s, reason=reason: condition(s, "NodeDraining").get("reason") == reason, reason)
         assert {release.start(f"{repo}#{n}").wait("Running")["nodeName"] for n in (2, 3)} == {first}
-        portable.wait("Running", nodeName=first)
-        portable.wait_screen(f"resumed {conversation}")
-        assert _conversation(portable) == conversation
-        assert not _has_tmux_session(portable, second)
+        assert {session: session.pid for session in pids} == pids
+
+        turn.release()
+        claude.wait("Running", nodeName=first)
+        claude.send(f"Go on in {repo}")
+        assert claude.wait_heard(model, f"Go on in {repo}").heard.count(prompt) == 1
+
+        # It does not say when it is idle, so it takes a person to choose the moment.
+        assert talker.pid == pids[talker]
+        shared.loop("restart", talker.ref)
+        talker.wait("Running", nodeName=first)
+        talker.wait_screen(f"resumed {conversation}")
+        assert _conversation(talker) == conversation
+        assert not _has_tmux_session(talker, second) and not _has_tmux_session(claude, second)
     finally:
         release.kubectl("uncordon", second)
     local.wait_for(lambda s: not condition(s, "NodeDraining"), "to forget the drain")
-    assert local.pid == pid
+    assert local.pid == pids[local]
 
 
 @pytest.mark.parametrize("fault", ["cut_link", "power_off"])

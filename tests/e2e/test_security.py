@@ -1,6 +1,11 @@
 """What each part holds, and what its token may do."""
 
+import base64
 import json
+import ssl
+from contextlib import closing
+from http.client import HTTPSConnection
+from pathlib import Path
 
 import pytest
 
@@ -40,11 +45,24 @@ def test_the_terminal_container_never_starts_a_tmux_server(cluster, release):
     assert "tmux" not in release.exec(pod, "sh", "-c", "cat /proc/[0-9]*/comm").stdout
 
 
-def _try_patch(actor, kind, name, patch, *options):
-    """The API server's refusal, or an empty text if it would make the change."""
-    change = ["--type", "merge", "-p", json.dumps(patch), "--dry-run=server"]
-    done = actor.kubectl("patch", kind, name, *change, *options, check=False)
-    return done.stderr if done.returncode else ""
+_PATHS = {
+    "wis": "/apis/loopkeeper.dev/v1alpha1/namespaces/{}/workitemsessions",
+    "smsg": "/apis/loopkeeper.dev/v1alpha1/namespaces/{}/sessionmessages",
+    "lease": "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
+    "node": "/api/v1/nodes",
+}
+
+
+def _try_patch(actor, kind, name, patch, query="?dryRun=All"):
+    """The API server's refusal, or an empty text. Not through kubectl, which would need the right to read first."""
+    config = json.loads(Path(actor.env["KUBECONFIG"]).read_text())
+    server, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+    tls = ssl.create_default_context(cadata=base64.b64decode(server["certificate-authority-data"]).decode())
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
+    with closing(HTTPSConnection(server["server"].removeprefix("https://"), context=tls, timeout=60)) as api:
+        api.request("PATCH", f"{_PATHS[kind].format(actor.namespace)}/{name}{query}", json.dumps(patch), headers)
+        reply = api.getresponse()
+        return "" if reply.status == 200 else json.load(reply)["message"]
 
 
 @pytest.fixture
@@ -63,7 +81,7 @@ def test_an_agent_writes_only_the_observations_of_its_own_node(cluster, release,
         release.kubectl("patch", "smsg", session.name, "--subresource", "status", "--type", "merge", "-p", placed)
 
     def status(kind, session, actor=agent, **fields):
-        return _try_patch(actor, kind, session.name, {"status": fields}, "--subresource", "status")
+        return _try_patch(actor, kind, f"{session.name}/status", {"status": fields})
 
     for kind, observed in (("wis", {"restarts": 9}), ("smsg", {"phase": "Delivered"})):
         assert status(kind, own, observed=observed) == ""
@@ -77,8 +95,7 @@ def test_an_agent_writes_only_the_observations_of_its_own_node(cluster, release,
     unbound = release.acting_as("loopkeeper-node-agent", tmp_path)
     assert "placed on its own node" in status("wis", own, unbound, observed={"restarts": 9})
 
-    killing = json.dumps({"spec": {"state": "killed"}})
-    agent.kubectl("patch", "wis", own.name, "--subresource", "status", "--type", "merge", "-p", killing)
+    assert _try_patch(agent, "wis", f"{own.name}/status", {"spec": {"state": "killed"}}, query="") == ""
     assert own.get()["spec"]["state"] == "running"
 
 

@@ -2,10 +2,9 @@
 
 import re
 
+from tests.e2e.release import until
 from tests.support.rig import run
 from tests.support.terminal import Terminal
-
-from tests.e2e.release import until
 
 MARKS = {"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
