@@ -52,7 +52,7 @@ def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:
     known = everything(kubectl)
     if found := holder([s for s in known if s.item == item or s.status.tmux_session == ref]):
         return found
-    if links and (found := holder([s for s in known if item in map(workitem.parse, s.spec.linked_items)])):
+    if item and links and (found := holder([s for s in known if item in map(workitem.parse, s.spec.linked_items)])):
         note(f"{item} is linked to the session of {found.item}.")
         return found
     # Another number is another item, however alike it looks.
