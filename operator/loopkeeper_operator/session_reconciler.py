@@ -2,6 +2,7 @@
 
 import asyncio
 
+from loopkeeper_api.lease import AgentLease
 from loopkeeper_api.meta import now, seconds_left
 from loopkeeper_api.runtime.kube import SESSIONS, KubeError
 from loopkeeper_api.runtime.queue import WorkQueue, soonest
@@ -26,6 +27,7 @@ class SessionReconciler:
         self._placer = Placer(state, self._fleet, self._capacity, shared_storage)
         self._github = GitHubIntegration(state, self._wake)
         state.sessions.listeners.append(self._session_changed)
+        state.leases.listeners.append(self._lease_changed)
         state.config.listeners.append(self._wake_all)
 
     async def run(self) -> None:
@@ -34,6 +36,13 @@ class SessionReconciler:
 
     def _session_changed(self, change: Change, session: Session, old: Session | None) -> None:
         self._queue.add(session.item.key)
+
+    def _lease_changed(self, change: Change, lease: AgentLease, old: AgentLease | None) -> None:
+        """A directory may come back from a backup later than its resource."""
+        if old and old.metadata.annotations != lease.metadata.annotations:
+            for directory in lease.stored - old.stored:
+                for session in self._state.sessions.without_directory(directory):
+                    self._queue.add(session.item.key)
 
     def _wake(self, name: str) -> None:
         if session := self._state.sessions.get(name):

@@ -1,14 +1,15 @@
 """What the operator's parts share: the API client, the config, and caches of the resources."""
 
 from loopkeeper_api import workitem
-from loopkeeper_api.lease import AGENT_SELECTOR, AgentLease
+from loopkeeper_api.lease import AGENT_SELECTOR, AgentLease, short_id
 from loopkeeper_api.message import Message
 from loopkeeper_api.meta import Model, Resource
+from loopkeeper_api.names import directory_name
 from loopkeeper_api.runtime.events import Recorder
 from loopkeeper_api.runtime.kube import LEASES, MESSAGES, NODES, SESSIONS, Kube
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.store import Store
-from loopkeeper_api.session import Session
+from loopkeeper_api.session import Session, State
 from loopkeeper_api.workitem import WorkItem
 
 
@@ -41,9 +42,15 @@ class Sessions(Store[Session]):
     def with_tmux_name(self, name: str) -> list[Session]:
         return self.find(f"tmux {name}")
 
+    def without_directory(self, directory_id: str) -> list[Session]:
+        """Retained sessions that no node has been found to store, by their directory's `short_id`."""
+        return self.find(f"unstored {directory_id}")
+
     @staticmethod
     def _keys(session: Session) -> list[str]:
+        unstored = session.spec.state is State.RETAINED and not session.status.node_name
         return [
+            *([f"unstored {short_id(directory_name(session.item))}"] if unstored else []),
             f"item {session.item.key}",
             f"node {session.status.node_name or ''}",
             f"tmux {session.status.tmux_session or ''}",

@@ -58,7 +58,7 @@ def test_restore_adopts_sessions_and_repeats_no_comment_and_no_message(rig, repo
 @pytest.mark.parametrize("release", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_what_a_release_stored_still_opens(rig, release):
     resuming = echo.harness(resumeCommand=[*echo.PROGRAM, "--resume", "{conversationId}"])
-    rig.configure(echo.config(harnesses={"echo": resuming}))
+    rig.configure(echo.config(harnesses={"echo": resuming}, nodeSilentAfter="12s"))  # a Lease every 3 s
     item = Echo(rig, "github:octo/stored.js#15", "stored")
     shutil.copytree(release / "sessions", rig.data_dir / "sessions", dirs_exist_ok=True)
     conversation = json.loads((item.dir / "session.json").read_text())["conversations"]["echo"]["id"]

@@ -1,6 +1,7 @@
 """A small terminal program to run as a `command` harness. It notes each start and message in ~/log.jsonl.
 
---stubborn     ignores SIGHUP and SIGTERM, as does a child that has left its session and environment
+--orphan       starts a child that leaves its session and environment
+--stubborn     the same, and both ignore SIGHUP and SIGTERM
 --gate FILE    does not get ready until FILE exists
 A message "exit N" makes it exit with N.
 """
@@ -9,6 +10,7 @@ import time
 
 STARTED = time.monotonic()
 
+import fcntl  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
 import signal  # noqa: E402
@@ -36,17 +38,34 @@ def leave_an_orphan():
     return int(os.read(read, 20))
 
 
+def is_alone():
+    """Whether no other run for this item is alive. The lock lasts as long as this one."""
+    try:
+        fcntl.lockf(os.open(os.path.expanduser("~/alive"), os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def main():
-    orphan = None
-    if "--stubborn" in sys.argv:
+    alone, stubborn = is_alone(), "--stubborn" in sys.argv
+    if stubborn:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        orphan = leave_an_orphan()
+    orphan = leave_an_orphan() if stubborn or "--orphan" in sys.argv else None
     while "--gate" in sys.argv and not os.path.exists(sys.argv[sys.argv.index("--gate") + 1]):
         time.sleep(0.02)
     tty.setraw(0)
     os.write(1, b"\x1b[?2004hhello from %d\r\n> " % os.getpid())
-    note(pid=os.getpid(), orphan=orphan, at=STARTED, argv=sys.argv[1:], cwd=os.getcwd(), env=dict(os.environ))
+    note(
+        pid=os.getpid(),
+        orphan=orphan,
+        alone=alone,
+        at=STARTED,
+        argv=sys.argv[1:],
+        cwd=os.getcwd(),
+        env=dict(os.environ),
+    )
     pending = b""
     while data := os.read(0, 65536):
         *submitted, pending = (pending + data).split(b"\x1b[201~\r")
@@ -56,7 +75,7 @@ def main():
             os.write(1, b"got %d characters\r\n> " % len(text))
             if text.startswith("exit "):
                 sys.exit(int(text[5:]))
-    if orphan:
+    if stubborn:
         time.sleep(600)  # its terminal is gone
 
 
