@@ -110,7 +110,7 @@ class _OpenAI:
                 item = {"type": "message", "id": _new_id("msg"), "role": "assistant", "content": content}
             case Run(command):
                 arguments = {"cmd": command}
-                if "require_escalated" in json.dumps(body):
+                if "Approval policy is currently never" not in json.dumps(body):
                     arguments |= {"sandbox_permissions": "require_escalated", "justification": "A step"}
                 item = self._call("exec_command", arguments)
             case Ask():

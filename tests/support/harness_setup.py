@@ -1,6 +1,8 @@
 """The real Claude Code and Codex, pointed at a fake model."""
 
 import contextlib
+import difflib
+import json
 import os
 import re
 
@@ -12,7 +14,19 @@ from tests.support.waiting import until
 
 PACKAGES = {"claude": "@anthropic-ai/claude-code@2.1.358", "codex": "@openai/codex@0.177.3"}
 DUMMY_KEY = "sk-dummy-key-for-the-fake-model-0123456789"
+# As docs/harnesses.md recommends. Claude Code needs the variable only where the tests run as root.
+UNATTENDED = {
+    "claude": {"args": ["--dangerously-skip-permissions"], "env": {"IS_SANDBOX": "1"}},
+    "codex": {"args": ["--dangerously-bypass-approvals-and-sandbox"]},
+}
+# No setting keeps Codex from asking for its tip of the day. The fake model, as its proxy, refuses.
+CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
+CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 
+_TURNS = {
+    "claude": ("home/.claude/projects/*/*.jsonl", '"type":"user"', '"turn_duration"'),
+    "codex": ("home/.codex/sessions/*/*/*/*.jsonl", '"task_started"', '"task_complete"'),
+}
 _FRAMED = re.compile(r"\[loopkeeper message (?P<id>\w{16})\][^\n]*\n\n(?P<text>.*?)\n\n\[end of message (?P=id)\]", re.S)
 
 
@@ -65,9 +79,10 @@ class Coder(Echo):
 
     def start(self, **spec):
         self.apply(**spec)
-        if "prompt" in spec:
-            self.wait_heard(spec["prompt"])
-        return self.wait_activity("Idle")
+        if "prompt" not in spec:
+            return self.wait_activity("Idle")
+        self.wait_heard(spec["prompt"])
+        return self.settle()
 
     @property
     def observed(self):
@@ -76,6 +91,10 @@ class Coder(Echo):
     @property
     def pid(self):
         return self.rig.pane_pid(self.tmux)
+
+    @property
+    def conversation(self):
+        return json.loads((self.dir / "session.json").read_text())["conversations"][self.kind]["id"]
 
     @property
     def screen(self):
@@ -88,7 +107,7 @@ class Coder(Echo):
         heard = self.model.requests[-1].heard if self.model.requests else ""
         return [found["text"] for found in _FRAMED.finditer(heard)]
 
-    def wait(self, condition, what, timeout=60):
+    def wait(self, condition, what, timeout=20):
         return until(condition, lambda: f"{what}\n{self.messages}\n{self.status}\n{self.screen.strip()}", timeout)
 
     def wait_heard(self, words):
@@ -98,22 +117,38 @@ class Coder(Echo):
         self.wait(lambda: self.observed.get("activity") == activity, activity)
         return self
 
+    def settle(self):
+        """Wait for the end of the turn, on disk too: a program writes its transcript a little later."""
+        pattern, begun, ended = _TURNS[self.kind]
+
+        def over():
+            text = max(self.dir.glob(pattern), key=os.path.getmtime).read_text(errors="replace")
+            return text.rfind(ended) > text.rfind(begun)
+
+        self.wait(lambda: any(self.dir.glob(pattern)) and over(), "the end of the turn")
+        return self.wait_activity("Idle")
+
     def wait_screen(self, text):
         self.wait(lambda: text in self.screen, f"{text!r} on the screen")
 
     def wait_messages(self, expected):
         self.wait(lambda: len(self.messages) >= len(expected), f"{len(expected)} messages")
-        assert self.messages == expected
+        wanted, got = ([ascii(text)[:200] for text in texts] for texts in (expected, self.messages))
+        assert self.messages == expected, "\n".join(difflib.unified_diff(wanted, got, "expected", "heard"))
 
     def tell(self, text):
-        """Send it, and wait until the model has heard it and the receipt is in."""
+        """Send it, and wait until the model has heard it, the receipt is in and the turn is over."""
         name = self.send(text)
-        self.wait_heard(text)
+        self.wait(lambda: text in self.messages, repr(text))
         wait_message(self.rig, name, phase="Delivered")
-        return self
+        return self.settle()
 
     def keys(self, *keys):
         self.rig.tmux("send-keys", "-t", f"={self.tmux}:", *keys)
+
+    def submit(self):
+        """Codex takes an Enter that follows typing within 120 ms for part of a paste. Another key ends that."""
+        self.keys("End", "Enter")
 
     def kill(self):
         """SIGKILL, as the kernel would when memory runs out: to the program itself, not to a launcher around it."""

@@ -56,7 +56,8 @@ _ATTACHES = re.compile(
 _ESCAPED = "A backslash was put before each @ that starts a word and after image file names; read it without."
 # The model takes a long paste for quoted material unless words outside it ask for more.
 _ASK = "\x1b[200~Act on this message: \x1b[201~"
-_STASH, _CLEAR_LINE, _BACKSPACE = "\x13", "\x15", "\x7f"
+# Ctrl-S and Backspace as escape sequences: next to a long paste, bare control characters are taken for text.
+_STASH, _BACKSPACE = "\x1b[115;5u", "\x1b[127u"
 _DRAFT = Cause(reason="Draft", message="a person's draft cannot be set aside; attach and submit it or clear it")
 _LOCAL = ("<command-", "<local-command-", "<bash-")
 
@@ -133,8 +134,7 @@ class ClaudeAdapter(CodingAgent):
     def keystrokes(self, message: Outgoing, box: InputBox, attached: bool) -> str:
         # Also for a box that looked empty: a `!` typed since then would run the message as a shell command.
         # Stashing leaves shell mode on if there is no text, and the backspace ends it.
-        aside = _STASH + (_CLEAR_LINE if box.draft.startswith("!") else "") + _BACKSPACE
-        return ("" if _has_stash(box) else aside) + _ASK + bracketed(_inert(message))
+        return ("" if _has_stash(box) else _STASH) + _BACKSPACE + _ASK + bracketed(_inert(message))
 
 
 def _has_stash(box: InputBox) -> bool:

@@ -128,15 +128,15 @@ class CodingAgent(Adapter):
 
     async def receipt(self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt) -> Receipt:
         message = attempt.message
+        if not terminal:  # a program can outlive its pane or its launcher, and still take the message in
+            await self.host.stop(self.place.mark)
         if await self._heard(message):
             if attempt.same_run and self._status_lags():
                 return Receipt.PENDING
             await self.handover.discard(message)
             return Receipt.RECEIVED
-        if not attempt.same_run:
+        if not (terminal and attempt.same_run):
             return Receipt.MISSING
-        if not terminal:
-            return Receipt.PENDING
         if attempt.pasted is False and not await self.handover.holds(message):
             return Receipt.MISSING
         if not self._box:
@@ -144,12 +144,12 @@ class CodingAgent(Adapter):
         if await self.handover.take_back(message):
             return Receipt.MISSING
         self._idle_since = self._idle_since or time.monotonic()
-        if time.monotonic() - self._idle_since < _PATIENCE:
+        if time.monotonic() - self._idle_since < _PATIENCE or (terminal.attached and self._box.draft):
             return Receipt.PENDING
+        # It may be stuck in the box, or unread by a frozen program. Only once that has ended can it not arrive twice.
+        await self.host.stop(self.place.mark)
         await self.handover.discard(message)
-        # If it is stuck in the box, a person may yet submit it.
-        stuck = message.id in self._box.draft or "[Pasted " in self._box.draft
-        return Receipt.UNCONFIRMED if stuck else Receipt.MISSING
+        return Receipt.RECEIVED if await self._heard(message) else Receipt.MISSING
 
     async def withdraw(self, conversation: Conversation, message: Outgoing) -> bool:
         return await self.handover.take_back(message)

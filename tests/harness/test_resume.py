@@ -1,0 +1,99 @@
+"""The conversation through kills, suspension and losses."""
+
+import shutil
+
+from tests.support.echo import alive, wait_message
+from tests.support.fake_model import Hold, Run
+from tests.support.harness_setup import CARRY_ON, DUMMY_KEY, UNATTENDED
+from tests.support.terminal import Terminal
+
+
+def test_kill_before_the_first_turn_and_after_it_both_come_back(rig, coder):
+    coder.start().kill()
+    coder.wait(lambda: coder.observed.get("restarts") == 1, "the respawn")
+    coder.tell("first").kill()
+    coder.tell("second")
+    assert coder.messages == ["first", "second"]
+    assert coder.observed["restarts"] == 2
+    assert "conversation" not in coder.observed
+    assert coder.events("session.resume_failed") == []
+
+
+def test_agent_killed_in_mid_turn_is_told_to_carry_on(rig, model, coder):
+    coder.configure(**UNATTENDED[coder.kind])
+    model.on("build it", Run("echo once >>log"), turn := Hold())
+    coder.apply(prompt="build it")
+    coder.wait(turn.reached.is_set, "the second step")
+    wait_message(rig, coder.wait_activity("Busy").send("offered"), phase="Sent")
+    coder.kill()
+    turn.release()
+    coder.wait_messages(["build it", CARRY_ON, "offered"])
+    assert (coder.dir / "workspace/log").read_text() == "once\n"
+
+
+def test_missing_transcript_is_reported_and_the_prompt_is_given_again(rig, coder):
+    coder.start(prompt="the prompt").tell("forgotten")
+    shutil.rmtree(coder.dir / "home" / {"claude": ".claude/projects", "codex": ".codex/sessions"}[coder.kind])
+    coder.kill()
+    coder.tell("the sequel")
+    assert coder.messages == ["the prompt", "the sequel"]
+    coder.wait(lambda: coder.events("session.resume_failed"), "the event")
+    coder.wait_reason("TranscriptMissing", "Resumed")
+
+
+def test_missing_key_is_reported_and_the_start_follows_when_it_is_there(rig, model, coder):
+    variable = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}[coder.kind]
+    rig.set_credentials(**{variable: None})
+    coder.apply(prompt="the prompt")
+    assert variable in coder.wait_reason("CredentialsMissing")["message"]
+    wait_message(rig, coder.send("held"), phase="Pending", reason="CredentialsMissing")
+    rig.set_credentials(**{variable: f"{DUMMY_KEY}\r\n"})
+    coder.wait_messages(["the prompt", "held"])
+
+    rig.set_credentials(**{variable: "sk-a-rotated-dummy-key-9876543210"})
+    coder.settle().kill()
+    coder.tell("with the new key")
+    assert model.requests[-1].key == "sk-a-rotated-dummy-key-9876543210"
+
+
+def test_idle_agent_is_suspended_and_woken_in_the_same_conversation(rig, model, coder):
+    pid = coder.start(prompt="the prompt").process().pid
+    coder.configure({"idle": {"suspendAfter": "200ms"}})
+    rig.wait_phase(coder.name, "Suspended")
+    assert not alive(pid)
+    assert "the prompt" in coder.screen
+
+    coder.tell("wake up")
+    assert coder.messages == ["the prompt", "wake up"]
+    coder.wait(lambda: len(coder.events("session.suspended")) == 2, "the second suspension")
+    rig.wait_phase(coder.name, "Suspended")
+    with Terminal(["tmux", "attach", "-t", coder.tmux], rig.env):
+        coder.wait_activity("Idle").tell("attached")
+    assert coder.messages == ["the prompt", "wake up", "attached"]
+    assert coder.observed.get("restarts", 0) == 0
+
+
+def test_agent_that_works_or_asks_is_not_suspended(rig, model, coder, repo):
+    coder.configure({"idle": {"suspendAfter": "200ms"}})
+    model.on("build it", turn := Hold(then=Run("touch made")))
+    pid = coder.apply(prompt="build it").wait_activity("Busy").pid
+    # An idle neighbour shows that the time was up.
+    idle = rig.apply(f"{repo}#2", harness=coder.kind)
+    rig.wait_phase(idle, "Suspended")
+    turn.release()
+    coder.wait_activity("NeedsInput")
+    wait_message(rig, rig.send(idle, "wake up"), phase="Delivered")
+    rig.wait_phase(idle, "Suspended")
+    assert (coder.pid, coder.observed["activity"]) == (pid, "NeedsInput")
+    assert coder.events("session.suspended") == []
+
+
+def test_conversation_survives_the_tmux_server_and_being_killed_and_reopened(rig, coder):
+    coder.start(prompt="the prompt")
+    rig.tmux("kill-server")
+    coder.tell("in a new server")
+    coder.set_state("killed")
+    rig.patch(coder.name, state="running")
+    coder.tell("reopened")
+    assert coder.messages == ["the prompt", "in a new server", "reopened"]
+    coder.wait_screen("the prompt")
