@@ -57,8 +57,10 @@ class Call:
         return Answer(200, complete("integration", slug=self.github.app_slug, owner=build.user("octo")))
 
     def installations(self):
-        owners = self.github.installed_on
-        return self.page([complete("installation", id=n, account=build.user(o)) for n, o in enumerate(owners, 1)])
+        # The description wants an account to be a user and an enterprise at once.
+        enterprise = {"name": "", "slug": "", "created_at": None, "updated_at": None}
+        accounts = [build.user(owner) | enterprise for owner in self.github.installed_on]
+        return self.page([complete("installation", id=n, account=each) for n, each in enumerate(accounts, 1)])
 
     def create_token(self):
         token, expires = f"ghs_{build.new_id()}", time.time() + self.github.token_lifetime

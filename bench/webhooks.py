@@ -1,0 +1,78 @@
+"""The receiver under a steady stream of comments, and what an idle poll costs."""
+
+import asyncio
+import statistics
+import time
+
+import aiohttp
+
+from bench.measure import Figure, cluster, cpu_seconds
+from tests.support.github_events import commented
+from tests.support.github_flow import Flow
+from tests.support.rig import MESSAGES, Rig
+from tests.support.waiting import until
+
+REPO = "octo/busy"
+SESSIONS = 20
+RATE, SECONDS = 220, 10  # a tenth over the goal: a receiver cannot store more than it is offered
+POLLS = 20
+
+
+def run() -> list[Figure]:
+    with cluster() as rig:
+        flow = Flow(rig, REPO)
+        flow.configure()
+        for number in range(1, SESSIONS + 1):
+            flow.send(rig.github.label(REPO, number))
+            flow.echo(number).wait_reason("Posted", "Announced")
+        return [*_stream(flow), *_idle_polls(flow)]
+
+
+def _stream(flow: Flow) -> list[Figure]:
+    rig, count = flow.rig, RATE * SECONDS
+    requests = [commented(REPO, n % SESSIONS + 1, f"comment {n}").request(rig.webhook_secret) for n in range(count)]
+    cpu, start = cpu_seconds(rig.pid("receiver")), time.monotonic()
+    waits = asyncio.run(_offer(rig, requests, start))
+    elapsed, cpu = time.monotonic() - start, cpu_seconds(rig.pid("receiver")) - cpu
+    stored = len(rig.api.list(MESSAGES))
+    harnesses = [flow.echo(number) for number in range(1, SESSIONS + 1)]
+    for harness in harnesses:
+        expected = stored // SESSIONS + 1
+        until(lambda h=harness, n=expected: len(h.messages) >= n, "the messages to arrive", timeout=600)
+    last = max(harness.notes[-1]["at"] for harness in harnesses)
+    note = f"{count} comments at {RATE} a second to {SESSIONS} live sessions"
+    return [
+        Figure("webhooks stored", stored / elapsed, "/s", at_least=200, note=note),
+        Figure("webhooks not stored", count - stored, "", at_most=0),
+        Figure("webhook answered, median", statistics.median(waits) * 1000, "ms"),
+        Figure("webhook answered, 99th percentile", statistics.quantiles(waits, n=100)[98] * 1000, "ms", at_most=1000),
+        Figure("receiver CPU for one webhook", cpu / count * 1000, "ms"),
+        Figure("first webhook to last comment submitted", last - start, "s"),
+    ]
+
+
+async def _offer(rig: Rig, requests: list[tuple[bytes, dict[str, str]]], start: float) -> list[float]:
+    """Each is timed from when it was due, however slowly the earlier ones are answered."""
+
+    async def deliver(due: float, body: bytes, headers: dict[str, str]) -> float:
+        await asyncio.sleep(due - time.monotonic())
+        async with http.post(rig.webhook_url, data=body, headers=headers) as reply:
+            await reply.read()
+        return time.monotonic() - due
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=500, force_close=True)) as http:
+        return await asyncio.gather(*(deliver(start + n / RATE, *request) for n, request in enumerate(requests)))
+
+
+def _idle_polls(flow: Flow) -> list[Figure]:
+    github = flow.github
+    github.open_pull(REPO, 100, body="Closes #1")
+    flow.configure(pollInterval="200ms")
+    flow.wait_polls(3)
+    remaining, requests = github.rate_remaining, len(github.requests)
+    flow.wait_polls(POLLS)
+    note = f"{POLLS} polls of a repository with {SESSIONS} sessions and one pull request"
+    return [
+        Figure("rate limit spent by idle polls", remaining - github.rate_remaining, "", at_most=0, note=note),
+        Figure("requests in one idle poll", round((len(github.requests) - requests) / POLLS), ""),
+    ]
