@@ -61,7 +61,10 @@ def installed(cluster, github, model, git_server):
     # The tests take the second node down, and should not have to wait for the operator to leave it.
     stable = {"nodeSelector": {"kubernetes.io/hostname": cluster.nodes[0]}}
     config = {
-        "harnesses": {"claude": {"args": ["--allowedTools", "Bash"]}},
+        "harnesses": {
+            "claude": {"args": ["--allowedTools", "Bash"]},
+            "codex": {"args": ["--sandbox", "danger-full-access"]},
+        },
         "nodeSilentAfter": "12s",
         "webTerminal": {"enabled": True},
         "github": {"apiUrl": github.url, "repositories": ["octo/*"], "authorizedUsers": [USER], "pollInterval": "1h"},

@@ -25,11 +25,15 @@ serve() {
 }
 
 clean_up() {
-  for _ in $(seq 100); do
-    if [ ! -d "$CGROUP" ] || find "$CGROUP" -depth -type d -exec rmdir {} + 2>/dev/null; then break; fi
+  remove_cgroup "$CGROUP"
+  rm -rf "$LAB"
+}
+
+remove_cgroup() { # Waits for its processes to end.
+  for _ in $(seq 600); do
+    if [ ! -d "$1" ] || find "$1" -depth -type d -exec rmdir {} + 2>/dev/null; then break; fi
     sleep 0.1
   done
-  rm -rf "$LAB"
 }
 
 daemon() {
@@ -143,6 +147,8 @@ power_off() {
   kill -9 "${node_pid[$1]}"
   wait "${node_pid[$1]}" 2>/dev/null || true
   ip netns del "node$1"
+  # A reboot leaves none. A kubelet that finds some spends seconds on each, and gives up before it registers.
+  remove_cgroup "$CGROUP/node$1"
 }
 
 cut_link() { ip link set "n$1" nomaster; }

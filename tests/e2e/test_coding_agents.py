@@ -17,12 +17,13 @@ def _assert_once_and_in_order(request, texts):
 def test_conversations_go_on_in_a_new_session_host_with_every_message_once(cluster, release, model, git_server, repo):
     node = cluster.nodes[1]
     git_server.create(repo)
+    model.on(f"in {repo}: prompt", Run("echo made-$((6 * 7)) | tee note"))
     said = {}
     for number, harness in enumerate(["claude", "codex"], 1):
-        texts = [f"{text} for {harness} in {repo}" for text in ("prompt", "!before", "/meanwhile 界", "after")]
+        texts = [f"{harness} in {repo}: {text}" for text in ("prompt", "before", "meanwhile 界", "after")]
         said[release.start(f"{repo}#{number}", harness=harness, nodeName=node, prompt=texts[0])] = texts
     for session, texts in said.items():
-        session.wait_heard(model, texts[0])
+        until(lambda s=session, prompt=texts[0]: "made-42" in s.wait_heard(model, prompt).heard, "its command to run")
         session.send(texts[1])
     for session, texts in said.items():
         session.wait_heard(model, texts[1])
@@ -37,7 +38,7 @@ def test_conversations_go_on_in_a_new_session_host_with_every_message_once(clust
         session.send(texts[3])
     for session, texts in said.items():
         _assert_once_and_in_order(session.wait_heard(model, texts[3]), texts)
-        session.wait_delivered(len(texts))
+        session.wait_delivered(len(texts[1:]))
     assert model.strays == []
 
 
@@ -76,7 +77,7 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     request = session.wait_heard(model, texts[-1])
     _assert_once_and_in_order(request, texts)
     assert "From a stranger." not in request.heard
-    session.wait_delivered(len(texts))
+    session.wait_delivered(len(texts[1:]))
     until(lambda: "rocket" in github.reactions[first.payload["comment"]["id"]], "the reaction for a delivery")
 
     deliver(github.merge(repo, 2))

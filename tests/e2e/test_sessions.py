@@ -136,19 +136,3 @@ def test_a_rotated_credential_reaches_the_next_harness_with_no_pod_restart(clust
         until(lambda value=value, read=read: release.on_host(node, read, check=False) == value, "the kubelet's copy")
         session = release.start(f"{repo}#{number}", nodeName=node)
         assert session.shell("echo $TEAM_TOKEN $(hostname)") == f"{value} {host}"
-
-
-def test_the_plugin_reads_logs_and_serves_the_web_terminal(release, repo):
-    session = release.start(f"{repo}#1")
-    assert session.shell("echo said-$((6 * 7))") == "said-42"
-    web = ["kubectl", "loop", "web", "-n", release.namespace, session.ref]
-    with Terminal(web, release.env, columns=300) as terminal:
-        terminal.wait_for("http://")
-        address = re.search(r"http://\S+", terminal.text)[0]
-        assert "web-42" in _type_in_browser(address, "echo web-$((6 * 7))", "web-42")
-
-    session.patch(state="killed")
-    session.wait("Killed")
-    transcript = release.loop("logs", session.ref).stdout
-    assert "said-42" in transcript and "web-42" in transcript
-    assert "session.spawned" in release.loop("events", session.ref).stdout

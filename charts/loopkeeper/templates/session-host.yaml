@@ -32,6 +32,8 @@ spec:
                 chown 1000:1000 $directory && chmod 700 $directory ||
                   echo "cannot hand $directory to user 1000; make the volume writable for that user"
               done
+              # An emptyDir lacks the sticky bit, and programs distrust a /tmp without it.
+              chmod +t /tmp
           securityContext:
             runAsNonRoot: false
             runAsUser: 0
@@ -42,6 +44,7 @@ spec:
           volumeMounts:
             - {name: run, mountPath: /run/loopkeeper}
             - {name: data, mountPath: /var/lib/loopkeeper}
+            - {name: tmp, mountPath: /tmp}
       containers:
         - name: host
           {{- include "loopkeeper.image" (list . "sessionHost") | nindent 10 }}
