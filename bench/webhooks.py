@@ -3,6 +3,7 @@
 import asyncio
 import statistics
 import time
+from collections import Counter
 
 import aiohttp
 
@@ -34,16 +35,16 @@ def _stream(flow: Flow) -> list[Figure]:
     cpu, start = cpu_seconds(rig.pid("receiver")), time.monotonic()
     waits = asyncio.run(_offer(rig, requests, start))
     elapsed, cpu = time.monotonic() - start, cpu_seconds(rig.pid("receiver")) - cpu
-    stored = len(rig.api.list(MESSAGES))
+    stored = Counter(message["spec"]["session"] for message in rig.api.list(MESSAGES))
     harnesses = [flow.echo(number) for number in range(1, SESSIONS + 1)]
     for harness in harnesses:
-        expected = stored // SESSIONS + 1
-        until(lambda h=harness, n=expected: len(h.messages) >= n, "the messages to arrive", timeout=600)
+        expected = stored[harness.name] + 1  # and the first message
+        until(lambda h=harness, n=expected: len(h.messages) >= n, "the messages to arrive", timeout=180)
     last = max(harness.notes[-1]["at"] for harness in harnesses)
     note = f"{count} comments at {RATE} a second to {SESSIONS} live sessions"
     return [
-        Figure("webhooks stored", stored / elapsed, "/s", at_least=200, note=note),
-        Figure("webhooks not stored", count - stored, "", at_most=0),
+        Figure("webhooks stored", stored.total() / elapsed, "/s", at_least=200, note=note),
+        Figure("webhooks not stored", count - stored.total(), "", at_most=0),
         Figure("webhook answered, median", statistics.median(waits) * 1000, "ms"),
         Figure("webhook answered, 99th percentile", statistics.quantiles(waits, n=100)[98] * 1000, "ms", at_most=1000),
         Figure("receiver CPU for one webhook", cpu / count * 1000, "ms"),

@@ -6,6 +6,7 @@ import os
 from functools import cache, lru_cache
 
 from openapi_schema_validator import OAS30Validator, oas30_format_checker
+
 from tests.support.programs import npm_dir
 
 PACKAGE = "@octokit/openapi@24.0.0"

@@ -194,7 +194,7 @@ class GitHub:
 
     def _note(self, account: str, reply: aiohttp.ClientResponse) -> None:
         metrics.REQUESTS.labels(str(reply.status)).inc()
-        if rate := sansio.RateLimit.from_http(reply.headers):
+        if (rate := sansio.RateLimit.from_http(reply.headers)) is not None:  # one that is used up is false
             metrics.RATE_LIMIT.labels(account).set(rate.limit)
             metrics.RATE_REMAINING.labels(account).set(rate.remaining)
         if date := reply.headers.get("date"):
