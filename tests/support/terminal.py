@@ -47,7 +47,9 @@ class Terminal:
                 output = self._child.read_nonblocking(65536, timeout=0)
                 self.raw += output
                 self._stream.feed(output)
-        return "\n".join(line.rstrip() for line in self.screen.display)
+        # Not pyte's `display`, which fails where half of a wide character has been overwritten.
+        rows = (self.screen.buffer[row] for row in range(self.screen.lines))
+        return "\n".join("".join(row[x].data for x in range(self.screen.columns)).rstrip() for row in rows)
 
     def wait_for(self, text, timeout=60):
         until(lambda: text in self.text, lambda: f"{text!r} on this screen:\n{self.text}", timeout)

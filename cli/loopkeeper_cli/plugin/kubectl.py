@@ -39,6 +39,8 @@ class Kubectl:
             raise Failure(f"kubectl is not on PATH; install it or, {_EMBEDDED}")
         if namespace and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
             raise Failure(f'"{namespace}" is not the name of a namespace; see `kubectl get namespaces`', 2)
+        if kubeconfig and not os.path.exists(kubeconfig):  # `kubectl config` would take it for an empty one
+            raise Failure(f"there is no kubeconfig {kubeconfig}; correct --kubeconfig, or leave it out")
         self._namespace = namespace
         chosen = {"--context": context, "--kubeconfig": kubeconfig}
         self._flags = [f"{flag}={value}" for flag, value in chosen.items() if value]

@@ -31,16 +31,16 @@ _STATUSES = {
 _RANKS = {status: rank for rank, status in enumerate(_STATUSES)}
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     status: Activity | Phase
     session: Session
     body: Json
 
     @staticmethod
-    def of(body: Json) -> "_Row":
+    def of(body: Json) -> "Row":
         session = Session.model_validate(body)
         phase, seen = session.status.phase, session.observed
-        return _Row(seen.activity if phase is Phase.RUNNING and seen and seen.activity else phase, session, body)
+        return Row(seen.activity if phase is Phase.RUNNING and seen and seen.activity else phase, session, body)
 
     @property
     def order(self) -> tuple[int, str, int]:
@@ -69,7 +69,7 @@ class _Row(NamedTuple):
 
 
 def show(kubectl: Kubectl, output: Format | None) -> None:
-    rows = _ordered([_Row.of(body) for body in kubectl.items(SESSIONS)])
+    rows = ordered([Row.of(body) for body in kubectl.items(SESSIONS)])
     if output in (Format.JSON, Format.YAML):
         dump({"apiVersion": "v1", "kind": "List", "items": [_shown(row.body) for row in rows]}, output)
     elif not rows:
@@ -83,14 +83,14 @@ def show(kubectl: Kubectl, output: Format | None) -> None:
 def watch(kubectl: Kubectl, output: Format | None) -> None:
     """On a terminal the list is redrawn. Anywhere else, a session is printed again whenever its line changes."""
     redraw = sys.stdout.isatty() and output in (None, Format.WIDE)
-    rows: dict[str, _Row] = {}
+    rows: dict[str, Row] = {}
     for turn, known in enumerate(kubectl.follow(SESSIONS)):
         before = rows
-        rows = {n: before[n] if n in before and before[n].body is body else _Row.of(body) for n, body in known.items()}
+        rows = {n: before[n] if n in before and before[n].body is body else Row.of(body) for n, body in known.items()}
         if redraw:
-            _draw(kubectl, _ordered(list(rows.values())), output)
+            _draw(kubectl, ordered(list(rows.values())), output)
             continue
-        changed = _ordered([row for name, row in rows.items() if _differs(before.get(name), row, output)])
+        changed = ordered([row for name, row in rows.items() if _differs(before.get(name), row, output)])
         if output in (None, Format.WIDE):
             for line in _lines(changed, output)[bool(turn) :]:
                 print(line, flush=True)
@@ -102,7 +102,7 @@ def watch(kubectl: Kubectl, output: Format | None) -> None:
                     say(_name(row))
 
 
-def _draw(kubectl: Kubectl, rows: list[_Row], output: Format | None) -> None:
+def _draw(kubectl: Kubectl, rows: list[Row], output: Format | None) -> None:
     columns, height = shutil.get_terminal_size()
     shown = rows if len(rows) <= height - 2 else rows[: max(height - 3, 1)]
     lines = _lines(shown, output, columns - 1) if rows else [_nothing(kubectl)]
@@ -111,17 +111,17 @@ def _draw(kubectl: Kubectl, rows: list[_Row], output: Format | None) -> None:
     print("\x1b[H" + "".join(f"{line}\x1b[K\n" for line in lines) + "\x1b[J", end="", flush=True)
 
 
-def _differs(old: _Row | None, new: _Row, output: Format | None) -> bool:
+def _differs(old: Row | None, new: Row, output: Format | None) -> bool:
     if old is None or old is new:
         return old is None
     return old.cells(output) != new.cells(output) if output in (None, Format.WIDE) else old.body != new.body
 
 
-def _ordered(rows: list[_Row]) -> list[_Row]:
+def ordered(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: row.order)
 
 
-def _lines(rows: list[_Row], output: Format | None, width: int | None = None) -> list[str]:
+def _lines(rows: list[Row], output: Format | None, width: int | None = None) -> list[str]:
     head = [*_HEAD, *(_WIDE if output is Format.WIDE else ()), "NOTE"]
     first, *lines = (line[:width] for line in table([head, *(row.cells(output) for row in rows)]))
     return [first, *(painted(line, _STATUSES[row.status]) for line, row in zip(lines, rows, strict=True))]
@@ -131,7 +131,7 @@ def _shown(body: Json) -> Json:
     return body | {"metadata": {key: value for key, value in body["metadata"].items() if key != "managedFields"}}
 
 
-def _name(row: _Row) -> str:
+def _name(row: Row) -> str:
     return f"workitemsession.{GROUP}/{row.session.name}"
 
 

@@ -13,7 +13,7 @@ class Release:
     def __init__(self, kubectl: Kubectl) -> None:
         self.kubectl = kubectl
         self.nodes = nodes.everything(kubectl)
-        self.local: LocalDir | None = next((node.local for node in self.nodes), None)
+        self.local: LocalDir | None = next(filter(None, (node.local for node in self.nodes)), None)
 
     def config(self) -> Config:
         try:

@@ -59,6 +59,7 @@ class Renderer:
         self._lines = [_Line() for _ in range(_HEIGHT)]
         self._row = self._column = 0
         self._saved = (0, 0)
+        self._at_home = False  # sent to the top left corner, with nothing written since
         self._region: tuple[int, int] | None = None
 
     def feed(self, data: bytes) -> list[str]:
@@ -104,7 +105,7 @@ class Renderer:
         self._lines = [_Line() for _ in self._lines]
 
     def _write(self, text: str) -> None:
-        line = self._lines[self._row]
+        line, self._at_home = self._lines[self._row], False
         before = line.cells[: self._column].ljust(self._column)
         after = before + text if text.isascii() else _with_cells(before, text)
         line.cells, self._column = after + line.cells[len(after) :], len(after)
@@ -147,7 +148,7 @@ class Renderer:
             case "A" | "F":
                 self._go(row - count, column * (command == "A"))
             case "B" | "E":
-                self._go(min(row + count, len(self._lines) - 1), column * (command == "B"))
+                self._go(row + count, column * (command == "B"))
             case "C" | "D":
                 self._go(row, column + (count if command == "C" else -count))
             case "G" | "`":
@@ -156,6 +157,10 @@ class Renderer:
                 self._go(count - 1, column)
             case "H" | "f":
                 self._go(count - 1, second - 1)
+                self._at_home = (self._row, self._column) == (0, 0)
+            case "K" if self._at_home and first == 2:
+                # Clearing line by line, as Claude Code does on a resize. Its screen may be shorter than ours.
+                self._clear()
             case "K":
                 line.cells = (before, " " * (column + 1) + rest[1:], "")[min(first, 2)]
             case "J" if first == 2 or (first, row, column) == (0, 0, 0):
