@@ -70,6 +70,8 @@ def extra_conditions(session: Session, health: Health | None) -> list[Condition]
         found.append(Condition.of("Resumed", False, seen.conversation.reason, seen.conversation.message))
     if health is Health.CORDONED and session.spec.state is not State.KILLED:
         reason, outlook = ("Moving", "moves once it is idle") if session.status.moving else ("Staying", "stays on it")
+        if session.status.moving and seen and seen.pane is PaneState.LIVE and not seen.activity:
+            outlook = "moves when its harness exits or is restarted, since that does not say when it is idle"
         message = f"node {session.status.node_name} is cordoned; the session {outlook}"
         found.append(Condition.of("NodeDraining", True, reason, message))
     return found

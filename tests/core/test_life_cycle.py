@@ -210,6 +210,19 @@ def test_harness_has_its_credentials_and_none_of_ours(rig, item):
     assert item.starts[1]["env"]["MY_KEY"] == "second $(false)"
 
 
+def test_watcher_does_not_resize_and_nobody_leaks_their_environment(rig, item):
+    item.start()
+    with Terminal(["tmux", "attach", "-r", "-t", item.tmux], rig.env, columns=100, rows=8) as watcher:
+        watcher.wait_for("read-only")
+        size = rig.tmux("display-message", "-p", "-t", f"={item.tmux}:", "#{window_width}x#{window_height}").stdout
+        assert size == "160x48\n"
+    with Terminal(["tmux", "attach", "-t", item.tmux], rig.env | {"SSH_AUTH_SOCK": "/mine"}) as terminal:
+        terminal.wait_for("running")
+        os.kill(item.pid, signal.SIGKILL)
+        item.wait_starts(2)
+    assert "SSH_AUTH_SOCK" not in item.starts[1]["env"]
+
+
 def test_transcript_is_bounded_and_keeps_the_newest_output(rig, item):
     rig.configure(sh("seq 200000; echo THE END; exec cat") | {"retention": {"maxTranscriptSize": "128Ki"}})
     rig.apply(item.ref)

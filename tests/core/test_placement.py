@@ -94,6 +94,15 @@ def test_session_that_is_merely_missing_lasts_for_the_grace_period(rig, item):
     until(lambda: not alive(pid), "the orphan to be cleared")
 
 
+def test_killed_etcd_comes_back_with_everything(rig, item):
+    item.start()
+    rig.kill("etcd")
+    rig.wait_ready()
+    item.send("after")
+    item.wait_messages(["after"])
+    assert len(item.starts) == 1
+
+
 def test_with_the_api_server_away_the_agent_ends_nothing_and_still_respawns(rig, item):
     rig.configure(echo.config(clearOrphansAfter="100ms"))
     item.start()

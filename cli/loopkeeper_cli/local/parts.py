@@ -11,6 +11,7 @@ import resource
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 from loopkeeper_cli.local import environment
 from loopkeeper_cli.local.directory import LOOPBACK, NAMESPACE, NODE, Choices, LocalDir
@@ -44,6 +45,9 @@ def launch(local: LocalDir, part: str) -> subprocess.Popen[bytes] | None:
 
     def in_child() -> None:
         fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if part == "etcd":  # one that was killed leaves its sockets, and the next would refuse to start
+            for socket in Path(choices.run_dir).glob("etcd:*"):
+                socket.unlink()
         # A limit that is too high to matter is inherited by whatever the part starts, however that detaches
         # itself. It lets a purge find every harness, also when tmux and the API server are gone.
         with contextlib.suppress(ValueError):

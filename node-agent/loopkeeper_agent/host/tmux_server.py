@@ -31,7 +31,8 @@ async def relay(listener: socket.socket, run_dir: Path) -> None:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             client = await asyncio.create_subprocess_exec(
                 *("tmux", "-u", "-f", "/dev/null", "-S", path, "-C"),
-                *("new-session", "-A", "-s", CONTROL_SESSION, "-f", "no-output,ignore-size", "sh", "-c", _NOTE),
+                # Without ignore-size: tmux honours a watcher's only while some client lacks it.
+                *("new-session", "-A", "-s", CONTROL_SESSION, "-f", "no-output", "sh", "-c", _NOTE),
                 stdin=connection.fileno(),
                 stdout=connection.fileno(),
                 stderr=subprocess.DEVNULL,

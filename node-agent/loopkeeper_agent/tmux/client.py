@@ -29,6 +29,7 @@ _OPTIONS = {
     "escape-time": "10",
     "focus-events": "on",
     "mouse": "on",
+    "update-environment": "",  # or the next respawn would inherit the SSH agent of whoever attached
     "status-interval": "0",
     "status-style": "bg=colour236,fg=colour252",
     "status-left-length": "600",
