@@ -40,7 +40,7 @@ def up(
 def env(directory: Dir = None) -> None:
     """Print the export lines that point kubectl and tmux at it.
 
-    Use it as: eval "$(loopkeeper local env)"
+    Use it as `eval "$(loopkeeper local env)"`.
     """
     from loopkeeper_cli.local import report
     from loopkeeper_cli.local.directory import LocalDir
@@ -51,7 +51,7 @@ def env(directory: Dir = None) -> None:
 @local.command()
 def status(
     directory: Dir = None,
-    output: Annotated[StatusFormat, typer.Option("--output", "-o", help="The format.")] = StatusFormat.TABLE,
+    output: Annotated[StatusFormat, typer.Option("--output", "-o", metavar="FORMAT", help="table or json.")] = StatusFormat.TABLE,
 ) -> None:
     """Show its processes. Exits with 1 unless all of them run."""
     from loopkeeper_cli.local import report
