@@ -22,8 +22,13 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(self.server.delay)
         resource = self.path.partition("?")[0].rpartition("/")[2]
         reply: object = {
-            **{"id": new_id(), "number": 1, "login": "bench", "state": "open", "labels": []},
-            **{"html_url": self.server.url, "created_at": stamp()},
+            "id": new_id(),
+            "number": 1,
+            "login": "bench",
+            "state": "open",
+            "labels": [],
+            "html_url": self.server.url,
+            "created_at": stamp(),
         }
         if resource == "graphql":
             comments = {"nodes": [], "pageInfo": {"hasNextPage": False, "endCursor": None}}
