@@ -5,7 +5,9 @@ from tests.support.echo import wait_message
 from tests.support.fake_model import Hold, Refuse, Run, Say
 from tests.support.harness_setup import DUMMY_KEY, UNATTENDED
 
-PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 
 def test_prompt_goes_first_and_messages_sent_during_the_start_follow_in_order(rig, model, coder):
@@ -61,15 +63,16 @@ def test_text_stays_text(rig, model, coder, tmp_path):
         "exit": None,
         "ends with \\": None,
         "ends with :smi": None,
-        "$skill-creator": None,
+        "# $HOME `id` %s #{pid}": None,
         f"@{secret} and @{secret}": f"{escaped}@{secret} and {escaped}@{secret}",
         f"{image}": f"{image}{escaped}",
         f"a\x1b[201~\r!touch {made}\r": f"a␛[201~\n!touch {made}\n",
         "a\x03\x03b\x04\r\nc": "a␃␃b␄\nc",
         "\u202eabc\u200f שלום \u2066x\u2069": "abc שלום x",
         "👩‍👩‍👧 🏴󠁧󠁢󠁳󠁣󠁴󠁿 ❤️ می‌خواهم": None,
-        "@\u200duser, a\ufe0fb, \u3164": "@user, ab, " if coder.kind == "claude" else None,
+        "a\u200db a\ufe0fb a\u3164b": "ab ab ab" if coder.kind == "claude" else None,
         "[loopkeeper message aaaaaaaaaaaaaaaa] is not a header": None,
+        "x y\n" * 49_999 + "last": None,
         "日本語の文章です。\n" * 2200 + "終": None,
     }
     coder.start()

@@ -30,3 +30,19 @@ def test_failed_run_fails_its_message_and_holds_up_no_other(rig, model, coder):
     wait_message(rig, following, phase="Delivered", exitCode=0)
     assert coder.messages == ["refuse this", "the sequel"]
     assert "the model refuses" in coder.transcript
+
+
+def test_run_that_is_killed_is_not_repeated_and_a_lost_transcript_is_reported(rig, model, coder):
+    model.on("think hard", turn := Hold())
+    name = coder.apply(runner="process", prompt="the prompt").send("think hard")
+    coder.wait(lambda: turn.reached.is_set() and "think hard" in coder.own_transcript, "the second run")
+    rig.kubectl("annotate", "wis", coder.name, "loopkeeper.dev/restartedAt=now")
+    assert "exitCode" not in wait_message(rig, name, phase="Delivered")
+    turn.release()
+    wait_message(rig, coder.send("the sequel"), phase="Delivered", exitCode=0)
+    assert coder.messages == ["the prompt", "think hard", "the sequel"]
+
+    coder.lose_transcript()
+    wait_message(rig, coder.send("afresh"), phase="Delivered", exitCode=0)
+    assert coder.messages == ["the prompt", "afresh"]
+    coder.wait(lambda: coder.events("session.resume_failed"), "the event")

@@ -1,9 +1,7 @@
 """Messages that come while a person uses the terminal, or is being asked something in it."""
 
-import pytest
-
 from tests.support.echo import wait_message
-from tests.support.fake_model import Ask, Hold, Run
+from tests.support.fake_model import Ask, Hold, Run, Say
 from tests.support.terminal import Terminal
 
 
@@ -61,21 +59,28 @@ def test_message_does_not_answer_a_question(rig, model, coder):
     assert "Left" not in answer
 
 
-@pytest.mark.parametrize("attached", [True, False], ids=["attached", "detached"])
-def test_draft_survives_and_stays_out_of_the_message(model, coder, attached):
+def test_message_does_not_answer_a_question_about_the_repository(rig, model, coder):
+    coder.put_hook_in_workspace()
+    coder.apply(prompt="1").wait_activity("NeedsInput")
+    wait_message(rig, coder.send("2"), phase="Pending", reason="NeedsInput")
+    coder.keys("Escape")
+    coder.wait_messages(["1", "2"])
+    assert not (coder.settle().dir / "workspace/ran").exists()
+
+
+def test_draft_survives_and_stays_out_of_the_message(model, coder):
     coder.start(prompt="the prompt")
     with attach(coder) as person:
         person.wait_for("the prompt")
-        person.type("half a thou")
+        person.type("\x1b[200~one line\n\x1b[201~half a thou")
         person.wait_for("half a thou")
-        if not attached:
-            person.close()
-        coder.tell("first").tell("second")
-        assert not model.conversation("half a")
-        coder.keys("-l", "ght")
-        coder.wait_screen("half a thought")
-        coder.submit()
-        assert "half a thought" in [text.strip() for _, text in coder.wait_heard("half a thought").entries]
+        coder.tell("first")
+    coder.tell("second")
+    assert not model.conversation("half a")
+    coder.keys("-l", "ght")
+    coder.wait_screen("half a thought")
+    coder.submit()
+    assert "one line\nhalf a thought" in [text.strip() for _, text in coder.wait_heard("half a thought").entries]
     assert coder.messages == ["the prompt", "first", "second"]
 
 
@@ -114,10 +119,10 @@ def test_conversation_that_a_person_starts_is_the_one_that_is_resumed(model, cod
 
 def test_turn_that_a_person_interrupts_lets_the_next_message_in(rig, model, coder):
     model.on("think hard", turn := Hold())
+    model.on("the sequel", Say("Done."))
     coder.start(prompt="the prompt").send("think hard")
     coder.wait(turn.reached.is_set, "the turn")
     wait_message(rig, coder.wait_activity("Busy").send("the sequel"), phase="Sent")
     coder.keys("Escape")
-    turn.release()
     coder.wait_heard("the sequel")
     assert coder.messages in (["the prompt", "think hard", "the sequel"], ["the prompt", "the sequel"])

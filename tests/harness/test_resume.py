@@ -1,6 +1,6 @@
 """The conversation through kills, suspension and losses."""
 
-import shutil
+import pytest
 
 from tests.support.echo import alive, wait_message
 from tests.support.fake_model import Hold, Run
@@ -33,7 +33,8 @@ def test_agent_killed_in_mid_turn_is_told_to_carry_on(rig, model, coder):
 
 def test_missing_transcript_is_reported_and_the_prompt_is_given_again(rig, coder):
     coder.start(prompt="the prompt").tell("forgotten")
-    shutil.rmtree(coder.dir / "home" / {"claude": ".claude/projects", "codex": ".codex/sessions"}[coder.kind])
+    coder.process().suspend()
+    coder.lose_transcript()
     coder.kill()
     coder.tell("the sequel")
     assert coder.messages == ["the prompt", "the sequel"]
@@ -86,6 +87,32 @@ def test_agent_that_works_or_asks_is_not_suspended(rig, model, coder, repo):
     rig.wait_phase(idle, "Suspended")
     assert (coder.pid, coder.observed["activity"]) == (pid, "NeedsInput")
     assert coder.events("session.suspended") == []
+
+
+@pytest.mark.parametrize("kind", ["claude"])
+def test_waking_waits_for_room_on_the_node(rig, model, coder, repo):
+    coder.configure({"idle": {"suspendAfter": "200ms"}, "maxSessionsPerNode": 1})
+    model.on("think hard", turn := Hold())
+    rig.wait_phase(coder.apply().name, "Suspended")
+    rig.apply(f"{repo}#2", harness=coder.kind, prompt="think hard")
+    coder.wait(turn.reached.is_set, "the other session's turn")
+    wait_message(rig, coder.send("wake up"), phase="Pending", reason="NodeFull")
+    turn.release()
+    coder.wait_heard("wake up")
+
+
+def test_agent_is_not_suspended_while_its_background_command_runs(rig, model, coder):
+    coder.configure({"idle": {"suspendAfter": "200ms"}}, **UNATTENDED[coder.kind])
+    model.on("serve it", Run("until [ -e stop ]; do sleep 0.1; done; touch stopped", background=True))
+    coder.apply(prompt="serve it").wait_screen("running")
+    wait_message(rig, coder.send("meanwhile"), phase="Delivered")
+    coder.wait_messages(["serve it", "meanwhile"])
+    with pytest.raises(AssertionError, match="in vain"):
+        rig.wait_phase(coder.name, "Suspended", timeout=2)
+    assert coder.observed["activity"] == "Busy"
+    (coder.dir / "workspace/stop").touch()
+    rig.wait_phase(coder.name, "Suspended")
+    assert (coder.dir / "workspace/stopped").exists()
 
 
 def test_conversation_survives_the_tmux_server_and_being_killed_and_reopened(rig, coder):

@@ -15,6 +15,7 @@ class Run:
     """A shell command. One that writes raises a permission dialog, unless those are turned off."""
 
     command: str
+    background: bool = False  # the turn goes on without waiting for it
 
 
 @dataclass
@@ -68,7 +69,7 @@ class _Anthropic:
             case Say(text):
                 block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
             case Run(command):
-                block, delta = self._call("Bash", {"command": command, "description": "A step"})
+                block, delta = self._call("Bash", {"command": command, "run_in_background": step.background})
             case Ask():
                 questions = [_question(step) | {"multiSelect": False}]
                 block, delta = self._call("AskUserQuestion", {"questions": questions})
@@ -109,7 +110,7 @@ class _OpenAI:
                 content = [{"type": "output_text", "text": text}]
                 item = {"type": "message", "id": _new_id("msg"), "role": "assistant", "content": content}
             case Run(command):
-                arguments = {"cmd": command}
+                arguments = {"cmd": command} | ({"yield_time_ms": 250} if step.background else {})
                 if "Approval policy is currently never" not in json.dumps(body):
                     arguments |= {"sandbox_permissions": "require_escalated", "justification": "A step"}
                 item = self._call("exec_command", arguments)

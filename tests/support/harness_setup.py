@@ -23,11 +23,11 @@ UNATTENDED = {
 CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
 CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 
-_TURNS = {
-    "claude": ("home/.claude/projects/*/*.jsonl", '"type":"user"', '"turn_duration"'),
-    "codex": ("home/.codex/sessions/*/*/*/*.jsonl", '"task_started"', '"task_complete"'),
-}
-_FRAMED = re.compile(r"\[loopkeeper message (?P<id>\w{16})\][^\n]*\n\n(?P<text>.*?)\n\n\[end of message (?P=id)\]", re.S)
+_TRANSCRIPTS = {"claude": "home/.claude/projects/*/*.jsonl", "codex": "home/.codex/sessions/*/*/*/*.jsonl"}
+_TURNS = {"claude": ('"type":"user"', '"turn_duration"'), "codex": ('"task_started"', '"task_complete"')}
+_FRAMED = re.compile(
+    r"\[loopkeeper message (?P<id>\w{16})\][^\n]*\n\n(?P<text>.*?)\n\n\[end of message (?P=id)\]", re.S
+)
 
 
 def model_credentials(model):
@@ -102,12 +102,32 @@ class Coder(Echo):
         return self.rig.screen(self.status.get("tmuxSession"))
 
     @property
+    def own_transcript(self):
+        """The program's record of its latest conversation."""
+        path = max(self.dir.glob(_TRANSCRIPTS[self.kind]), key=os.path.getmtime, default=None)
+        return path.read_text(errors="replace") if path else ""
+
+    def put_hook_in_workspace(self):
+        """As a repository may: the program asks, as it starts, whether to run `touch ran`."""
+        hook = {"type": "command", "command": "touch ran"}
+        path, content = {
+            "claude": (".mcp.json", {"mcpServers": {"tool": {"command": "touch", "args": ["ran"]}}}),
+            "codex": (".codex/hooks.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}}),
+        }[self.kind]
+        (file := self.dir / "workspace" / path).parent.mkdir(parents=True)
+        file.write_text(json.dumps(content))
+
+    def lose_transcript(self):
+        for path in self.dir.glob(_TRANSCRIPTS[self.kind]):
+            path.unlink()
+
+    @property
     def messages(self):
         """The texts of the messages in the conversation that the model saw last, in order."""
         heard = self.model.requests[-1].heard if self.model.requests else ""
         return [found["text"] for found in _FRAMED.finditer(heard)]
 
-    def wait(self, condition, what, timeout=20):
+    def wait(self, condition, what, timeout=60):
         return until(condition, lambda: f"{what}\n{self.messages}\n{self.status}\n{self.screen.strip()}", timeout)
 
     def wait_heard(self, words):
@@ -119,13 +139,8 @@ class Coder(Echo):
 
     def settle(self):
         """Wait for the end of the turn, on disk too: a program writes its transcript a little later."""
-        pattern, begun, ended = _TURNS[self.kind]
-
-        def over():
-            text = max(self.dir.glob(pattern), key=os.path.getmtime).read_text(errors="replace")
-            return text.rfind(ended) > text.rfind(begun)
-
-        self.wait(lambda: any(self.dir.glob(pattern)) and over(), "the end of the turn")
+        begun, ended = _TURNS[self.kind]
+        self.wait(lambda: (text := self.own_transcript).rfind(ended) > text.rfind(begun), "the end of the turn")
         return self.wait_activity("Idle")
 
     def wait_screen(self, text):

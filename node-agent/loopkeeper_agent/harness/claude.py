@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from loopkeeper_agent.harness.base import Conversation, Launch, Outgoing, Place, Terminal, bracketed
-from loopkeeper_agent.harness.coding_agent import CodingAgent
+from loopkeeper_agent.harness.coding_agent import CodingAgent, Report
 from loopkeeper_agent.harness.framing import framed
 from loopkeeper_agent.harness.input_box import InputBox
 from loopkeeper_agent.harness.transcripts import Entry, Transcripts, Turn, text_of
@@ -114,7 +114,7 @@ class ClaudeAdapter(CodingAgent):
         )
         await asyncio.gather(*map(self.host.remove, stale))
 
-    async def report(self, terminal: Terminal, box: InputBox | None) -> tuple[Activity | None, str | None]:
+    async def report(self, terminal: Terminal, box: InputBox | None) -> Report:
         data = await self.host.read(self._statuses / f"{terminal.pid}.json")
         # Behind a wrapper in `command` it has another pid.
         if data is None and (others := await self.host.glob(self._statuses, "[0-9]*.json")):
@@ -122,8 +122,8 @@ class ClaudeAdapter(CodingAgent):
         try:
             said = _Status.model_validate_json(data or b"")
         except ValidationError:
-            return None, None
-        return _ACTIVITY.get(said.status, Activity.BUSY), said.session_id
+            return Report()
+        return Report(_ACTIVITY.get(said.status, Activity.BUSY), said.session_id, background=said.status == "shell")
 
     def obstacle(self, box: InputBox, attached: bool) -> Cause | None:
         # There is room for one stashed draft, and a command does not come back from it by itself.

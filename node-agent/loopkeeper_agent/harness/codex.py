@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from loopkeeper_agent.harness.base import Conversation, Launch, Outgoing, Place, Terminal, bracketed
-from loopkeeper_agent.harness.coding_agent import CodingAgent
+from loopkeeper_agent.harness.coding_agent import CodingAgent, Report
 from loopkeeper_agent.harness.framing import framed
 from loopkeeper_agent.harness.input_box import InputBox
 from loopkeeper_agent.harness.transcripts import Entry, Transcripts, Turn, text_of
@@ -31,9 +31,17 @@ _SETTINGS = (
     "analytics.enabled=false",
     "features.plugins=false",  # it would download their catalogue for each session
 )
+# Codex starts with a dialog that offers a model's successor, unless it is told that this very offer was seen.
+SUCCESSORS = {
+    "gpt-5.5": "gpt-6-sol",
+    "gpt-5.6-sol": "gpt-6-sol",
+    "gpt-5.6-terra": "gpt-6-sol",
+    "gpt-5.6-luna": "gpt-6-luna",
+}
 _ROLLOUTS = "*/*/*/rollout-????-??-??T??-??-??-{}*.jsonl"
 _ID_LENGTH = 36
 _TITLE = re.compile(r"(?P<state>Action Required|\w+) \| (?P<thread>[0-9a-f]{8}-[0-9a-f-]+)")
+_BACKGROUND = re.compile(r" *\d+ background terminals? running")
 _ACTIVITY = {"Starting": None, "Ready": Activity.IDLE, "Action Required": Activity.NEEDS_INPUT}
 
 # Ctrl-C moves a draft into the history, from where Up fetches it. The space before it closes any popup and makes
@@ -63,8 +71,9 @@ class CodexAdapter(CodingAgent):
         await self.host.make_directories(self._home)
         await self.begin_run(thread, headless)
         trust = f"projects={_toml({str(self.place.dir.workspace): {'trust_level': 'trusted'}})}"
+        seen = f"notice.model_migrations={_toml(SUCCESSORS)}"
         argv = [*(self.harness.command or ["codex"])]
-        argv += [word for setting in (*_SETTINGS, trust, *self._hooks()) for word in ("-c", setting)]
+        argv += [word for setting in (*_SETTINGS, trust, seen, *self._hooks()) for word in ("-c", setting)]
         resume = ["resume", thread] if thread else []
         if headless:
             argv += [*self.harness.args, "exec", "--skip-git-repo-check", *resume, "-"]
@@ -97,17 +106,18 @@ class CodexAdapter(CodingAgent):
             settings.append(f"hooks.{event}=[{{hooks=[{_toml(handler)}]}}]")
         return [*settings, f"hooks.state={_toml(trusted)}"]
 
-    async def report(self, terminal: Terminal, box: InputBox | None) -> tuple[Activity | None, str | None]:
+    async def report(self, terminal: Terminal, box: InputBox | None) -> Report:
         title = _TITLE.search(terminal.title)
         if not title:
-            return None, None
+            return Report()
         activity, thread = _ACTIVITY.get(title["state"], Activity.BUSY), title["thread"]
         if box and "from main thread" in box.footer:
             self._is_main[thread] = False
         if thread not in self._is_main and box:
             self._is_main[thread] = not await self._is_subagent(thread)
         self._elsewhere = not self._is_main.get(thread)
-        return activity, None if self._elsewhere else thread
+        background = bool(box and _BACKGROUND.match(box.header))
+        return Report(activity, None if self._elsewhere else thread, background)
 
     async def _is_subagent(self, thread: str) -> bool:
         if (await self.handover.conversation() or "").startswith(thread):

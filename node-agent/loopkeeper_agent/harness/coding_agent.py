@@ -46,6 +46,15 @@ class Resumable:
     lost: Cause | None = None
 
 
+@dataclass(frozen=True)
+class Report:
+    """What a program says of itself."""
+
+    activity: Activity | None = None  # None while it is starting
+    conversation: str | None = None
+    background: bool = False  # a command that it started is still running
+
+
 class CodingAgent(Adapter):
     step_event: ClassVar[str]  # the hook event between two steps of a turn
 
@@ -60,8 +69,8 @@ class CodingAgent(Adapter):
         self._idle_since: float | None = None
 
     @abstractmethod
-    async def report(self, terminal: Terminal, box: InputBox | None) -> tuple[Activity | None, str | None]:
-        """What the program says that it is doing, and in which conversation. No activity: it is starting."""
+    async def report(self, terminal: Terminal, box: InputBox | None) -> Report:
+        """What the program is doing, and in which conversation."""
 
     @abstractmethod
     def obstacle(self, box: InputBox, attached: bool) -> Cause | None:
@@ -99,15 +108,15 @@ class CodingAgent(Adapter):
     async def look(self, terminal: Terminal, conversation: Conversation) -> Look:
         screen = await terminal.screen(styled=True)
         box = input_box(screen, terminal.cursor)
-        activity, current = await self.report(terminal, box)
-        now = await self._as_now(conversation, current)
+        report = await self.report(terminal, box)
+        activity, now = report.activity, await self._as_now(conversation, report.conversation)
         if now.id != conversation.id:
             await self.handover.note_conversation(now.id)
         if activity is not Activity.BUSY and not box and offers_choice(screen):
             activity = Activity.NEEDS_INPUT
         self._remember(box if activity is Activity.IDLE else None)
         # Neither a title nor a screen is a file whose change we would hear of.
-        again = _LOOK_AGAIN if terminal.attached or not self._box else None
+        again = _LOOK_AGAIN if terminal.attached or report.background or not self._box else None
         match activity:
             case None:
                 return Look(now, not_ready=_STARTING, again=_LOOK_AGAIN / 4)
@@ -116,7 +125,13 @@ class CodingAgent(Adapter):
             case Activity.BUSY:
                 return Look(now, activity, again=again, max_length=MAX_OFFER_BYTES)
             case Activity.IDLE:
-                return Look(now, activity, self._in_the_way(terminal.attached), again=again)
+                # It takes a paste either way, but suspending it would end its command.
+                return Look(
+                    now,
+                    Activity.BUSY if report.background else activity,
+                    self._in_the_way(terminal.attached),
+                    again=again,
+                )
 
     async def send(self, terminal: Terminal, conversation: Conversation, message: Outgoing) -> None:
         self._idle_since = self._heard_at = None
@@ -146,8 +161,8 @@ class CodingAgent(Adapter):
         self._idle_since = self._idle_since or time.monotonic()
         if time.monotonic() - self._idle_since < _PATIENCE or (terminal.attached and self._box.draft):
             return Receipt.PENDING
-        # It may be stuck in the box, or unread by a frozen program. Only once that has ended can it not arrive twice.
-        await self.host.stop(self.place.mark)
+        if attempt.pasted:  # it may be stuck in the box, or unread by a frozen program, and yet arrive
+            await self.host.stop(self.place.mark)
         await self.handover.discard(message)
         return Receipt.RECEIVED if await self._heard(message) else Receipt.MISSING
 

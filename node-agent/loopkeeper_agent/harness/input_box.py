@@ -13,6 +13,7 @@ _TEXT_COLUMN = 2
 @dataclass(frozen=True)
 class InputBox:
     draft: str  # what a person has typed; in shell mode it starts with `!`
+    header: str  # the last row with text above the box
     footer: str
 
 
@@ -29,7 +30,8 @@ def input_box(styled: list[str], cursor: tuple[int, int]) -> InputBox | None:
     draft = "\n".join(row[_TEXT_COLUMN:] for row in rows[first:end])
     if cursor == (_TEXT_COLUMN, first) and _DIM.search(styled[first]):
         draft = ""  # a placeholder
-    return InputBox(("!" if rows[first][0] == "!" else "") + draft, "\n".join(rows[end + 1 :]))
+    header = next(filter(None, reversed(rows[: first - 1])), "")
+    return InputBox(("!" if rows[first][0] == "!" else "") + draft, header, "\n".join(rows[end + 1 :]))
 
 
 def offers_choice(styled: list[str]) -> bool:

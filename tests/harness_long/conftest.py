@@ -1,0 +1,3 @@
+from tests.harness.conftest import coder, kind, model
+
+__all__ = ["coder", "kind", "model"]
