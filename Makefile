@@ -51,7 +51,7 @@ push:
 
 e2e: install
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest tests/browser tests/e2e $(ARGS)
+	$(BIN)/pytest tests/harness_long tests/browser tests/e2e $(ARGS)
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)
