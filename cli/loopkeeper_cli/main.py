@@ -1,6 +1,7 @@
 """`loopkeeper` and `kubectl loop`."""
 
 import contextlib
+import io
 import os
 import shlex
 import signal
@@ -35,6 +36,8 @@ def program() -> TyperGroup:
 
 def main() -> None:
     name = "kubectl loop" if Path(sys.argv[0]).name == "kubectl-loop" else "loopkeeper"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a transcript's characters
     # Through an exception, so that a port-forward or a watch that we started is ended too.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
@@ -48,6 +51,11 @@ def main() -> None:
         _give_up(f"{problem[:1].lower()}{problem[1:]}; see `{context.command_path if context else name} --help`", 2)
     except OSError as error:
         _give_up(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except Exception as error:  # like an answer from a later release, or from something that is no API server
+        if os.environ.get("LOOPKEEPER_LOG_LEVEL") == "debug":
+            raise
+        fix = "use the plugin of the cluster's release, or set LOOPKEEPER_LOG_LEVEL=debug for a bug report"
+        _give_up(f"unexpected {type(error).__name__}: {' '.join(str(error).split())[:300]}; {fix}", 1)
 
 
 def _give_up(message: str, code: int) -> None:

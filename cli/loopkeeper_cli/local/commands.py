@@ -51,7 +51,9 @@ def env(directory: Dir = None) -> None:
 @local.command()
 def status(
     directory: Dir = None,
-    output: Annotated[StatusFormat, typer.Option("--output", "-o", metavar="FORMAT", help="table or json.")] = StatusFormat.TABLE,
+    output: Annotated[
+        StatusFormat, typer.Option("--output", "-o", metavar="FORMAT", help="table or json.")
+    ] = StatusFormat.TABLE,
 ) -> None:
     """Show its processes. Exits with 1 unless all of them run."""
     from loopkeeper_cli.local import report

@@ -1,11 +1,10 @@
-"""Running another program: to its end, or as a stream that ends with us."""
+"""Running kubectl to its end, and any program as a stream that ends with us."""
 
 import os
 import select
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Self
 
 from loopkeeper_cli.failure import Failure
@@ -13,15 +12,12 @@ from loopkeeper_cli.failure import Failure
 _PATIENCE = 120  # kubectl gives up on connecting by itself, but not on a server that has fallen silent
 
 
-def run(
-    argv: Sequence[str], input: bytes = b"", env: Mapping[str, str] | None = None
-) -> subprocess.CompletedProcess[bytes]:
+def run(argv: Sequence[str], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(argv, input=input, env=env, capture_output=True, timeout=_PATIENCE)
+        return subprocess.run(argv, input=input, capture_output=True, timeout=_PATIENCE)
     except subprocess.TimeoutExpired:
-        raise Failure(
-            f"{Path(argv[0]).name} gave no answer in {_PATIENCE} s; check the cluster and try again"
-        ) from None
+        fix = "run `kubectl version`, which shows whether the cluster is silent or wants you to sign in"
+        raise Failure(f"kubectl gave no answer in {_PATIENCE} s; {fix}") from None
 
 
 class Stream:

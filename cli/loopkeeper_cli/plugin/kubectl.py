@@ -105,8 +105,8 @@ class Kubectl:
         return made
 
     def patch(self, plural: str, name: str, body: Json) -> Json:
-        how = ("--type=merge", "--patch-file=/dev/stdin", "--output=json")
-        changed: Json = json.loads(self.run("patch", f"{plural}.{GROUP}/{name}", *how, input=json.dumps(body).encode()))
+        how = ("--type=merge", f"--patch={json.dumps(body)}", "--output=json")
+        changed: Json = json.loads(self.run("patch", f"{plural}.{GROUP}/{name}", *how))
         return changed
 
     def follow(self, plural: str, seconds: float = math.inf, **query: str) -> Iterator[dict[str, Json]]:

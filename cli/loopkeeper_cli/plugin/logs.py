@@ -4,6 +4,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.plugin import nodes, sessions
@@ -20,39 +21,54 @@ def show(ref: str, kubectl: Kubectl, *, follow: bool, tail: int | None, raw: boo
     if not stored.node:
         why = f": {sessions.standing(stored.session)}" if stored.session else ""
         raise Failure(f"no node has a transcript of {stored.item}{why}; see {kubectl.hint('loop', 'events', ref)}")
-    request = ("transcript", stored.directory)
-    if raw:
-        with stored.node.stream(*request, *["--follow"] * follow) as stream:
-            for chunk in stream.chunks():
+    with stored.node.stream("transcript", stored.directory, *["--follow"] * follow) as stream:
+        chunks = stream.chunks(_SETTLE)
+        past = _Past(chunks)
+        if raw:
+            for chunk in chain(past, chunks):
                 sys.stdout.buffer.write(chunk)
                 sys.stdout.buffer.flush()
-        return
-    with stored.node.stream(*request, *["--follow"] * follow) as stream:
-        batches = _render(stream.chunks(_SETTLE if follow else None), follow)
-        for lines in batches if tail is None else _last(batches, tail):
-            if lines:
-                print("\n".join(lines), flush=True)
+        else:
+            _render(past, chunks, follow, tail)
+    if past.missing > 0:
+        raise Failure(f"the transcript of {stored.item} came only in part; try again")
 
 
-def _render(chunks: Iterable[bytes], follow: bool) -> Iterator[list[str] | None]:
-    """Batches of lines. None says that the past has been read, and all that follows is new."""
-    renderer, looked, started = Renderer(), time.monotonic(), False
-    for chunk in chunks:
-        yield renderer.feed(chunk)
-        started = started or bool(chunk)
-        # The past comes in large chunks with no pause between them.
-        if follow and started and len(chunk) < 4096 and time.monotonic() - looked >= _SETTLE:
-            if chunk == b"":
-                yield renderer.settled()  # nothing has come in between, so two looks agree
-            yield renderer.settled()
-            yield None
+class _Past:
+    """What was on disk at the start. The node gives its size first, on a line of its own."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, head = chunks, b""
+        while b"\n" not in head and (chunk := next(chunks, None)) is not None:
+            head += chunk
+        size, _, self._first = head.partition(b"\n")
+        self.missing = int(size or 0) - len(self._first)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._first
+        while self.missing > 0 and (chunk := next(self._chunks, None)) is not None:
+            self.missing -= len(chunk)
+            yield chunk
+
+
+def _render(past: _Past, rest: Iterator[bytes], follow: bool, tail: int | None) -> None:
+    renderer = Renderer()
+
+    def so_far() -> Iterator[list[str]]:
+        yield from map(renderer.feed, past if follow else chain(past, rest))
+        # Two looks in a row agree on every line.
+        yield renderer.settled() + renderer.settled() if follow else renderer.finish()
+
+    for lines in so_far() if tail is None else [deque(chain.from_iterable(so_far()), maxlen=tail)]:
+        _print(lines)
+    looked = time.monotonic()
+    for chunk in rest:
+        _print(renderer.feed(chunk))
+        if time.monotonic() - looked >= _SETTLE:
+            _print(renderer.settled())
             looked = time.monotonic()
-    yield renderer.finish()
+    _print(renderer.finish())
 
 
-def _last(batches: Iterator[list[str] | None], count: int) -> Iterator[list[str] | None]:
-    past = deque[str](maxlen=count)
-    while (lines := next(batches, None)) is not None:
-        past.extend(lines)
-    yield list(past)
-    yield from batches
+def _print(lines: Iterable[str]) -> None:
+    print("".join(f"{line}\n" for line in lines), end="", flush=True)

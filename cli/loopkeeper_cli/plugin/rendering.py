@@ -14,7 +14,7 @@ from wcwidth import wcwidth
 from loopkeeper_cli.output import visible
 
 _HEIGHT = 48  # a session's own, until somebody attaches
-_MAX_HEIGHT, _MAX_COLUMN, _MAX_SEQUENCE = 300, 2000, 2**16
+_MAX_HEIGHT, _MAX_COLUMN, _MAX_LINE, _MAX_SEQUENCE = 300, 2000, 2**16, 2**16
 _WIDE_TAIL = "\0"  # the second cell of a wide character
 _STRING = r"\x1b[\]PX^_k][^\x07\x1b\n]*"  # a title, a link, a picture
 _DROPPED = re.compile(rf"\x1b\[[0-9;:]*m|{_STRING}(?:\x07|\x1b\\)")
@@ -105,6 +105,8 @@ class Renderer:
         self._lines = [_Line() for _ in self._lines]
 
     def _write(self, text: str) -> None:
+        if self._column >= _MAX_LINE:  # each write copies its line
+            self._control("\n")
         line, self._at_home = self._lines[self._row], False
         before = line.cells[: self._column].ljust(self._column)
         after = before + text if text.isascii() else _with_cells(before, text)
@@ -121,7 +123,7 @@ class Renderer:
             case "\b":
                 self._column = max(self._column - 1, 0)
             case "\t":
-                self._column += 8 - self._column % 8
+                self._column = min(self._column + 8 - self._column % 8, _MAX_LINE)
             case "\x1bD":
                 self._down()
             case "\x1bM" if self._row == self._margins[0]:
@@ -174,7 +176,7 @@ class Renderer:
             case "P":
                 line.cells = before + rest[count:]
             case "@" if rest:
-                line.cells = before + " " * count + rest
+                line.cells = (before + " " * count + rest)[: max(len(line.cells), _MAX_LINE)]
             case "L" | "M":
                 self._shift(row, count if command == "M" else -count)
             case "S" | "T":

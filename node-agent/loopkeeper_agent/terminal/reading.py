@@ -15,7 +15,9 @@ _RESET = b"\x1bc"  # between two recordings, each of which began on a fresh scre
 
 
 def transcript(directory: SessionDir, follow: bool) -> None:
-    """Following ends when the session is killed or deleted."""
+    """First a line with the bytes that are there now. Following ends when the session is killed or deleted."""
+    sys.stdout.buffer.write(b"%d\n" % sum(_size(directory.transcript / name) for name in _segments(directory, "")))
+    sys.stdout.buffer.flush()
     current, offset = "", 0
     while True:
         last_round = not follow or _is_over(directory)
@@ -40,6 +42,12 @@ def _segments(directory: SessionDir, first: str) -> list[str]:
         return sorted(name for name in os.listdir(directory.transcript) if name[0].isdigit() and name >= first)
     except FileNotFoundError:
         return []
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(FileNotFoundError):
+        return path.stat().st_size if path.is_file() else 0
+    return 0
 
 
 def _copy(path: Path, offset: int) -> int:
