@@ -4,8 +4,7 @@ import asyncio
 import statistics
 import time
 from collections import Counter
-
-import aiohttp
+from urllib.parse import urlsplit
 
 from bench.measure import Figure, cluster, cpu_seconds
 from tests.support.github_events import commented
@@ -54,15 +53,22 @@ def _stream(flow: Flow) -> list[Figure]:
 
 async def _offer(rig: Rig, requests: list[tuple[bytes, dict[str, str]]], start: float) -> list[float]:
     """Each is timed from when it was due, however slowly the earlier ones are answered."""
+    url = urlsplit(rig.webhook_url)
 
+    # An HTTP client would take half as much CPU as the receiver, on the same cores.
     async def deliver(due: float, body: bytes, headers: dict[str, str]) -> float:
         await asyncio.sleep(due - time.monotonic())
-        async with http.post(rig.webhook_url, data=body, headers=headers) as reply:
-            await reply.read()
+        fields = headers | {"Host": url.netloc, "Content-Length": str(len(body)), "Connection": "close"}
+        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        async with connections:
+            reader, writer = await asyncio.open_connection(url.hostname, url.port)
+            writer.write(f"POST {url.path} HTTP/1.1\r\n{head}\r\n".encode() + body)
+            await reader.read()
+            writer.close()
         return time.monotonic() - due
 
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=500, force_close=True)) as http:
-        return await asyncio.gather(*(deliver(start + n / RATE, *request) for n, request in enumerate(requests)))
+    connections = asyncio.Semaphore(500)
+    return await asyncio.gather(*(deliver(start + n / RATE, *request) for n, request in enumerate(requests)))
 
 
 def _idle_polls(flow: Flow) -> list[Figure]:

@@ -2,8 +2,10 @@ import pytest
 
 from loopkeeper_cli.local.directory import write_private
 from tests.support import echo
+from tests.support.github_events import PING
 from tests.support.github_flow import Flow
 from tests.support.rig import SESSIONS
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -33,3 +35,4 @@ def own_secrets(rig):
 
     yield write
     write(**touched | before)
+    until(lambda: PING.send(rig.webhook_url, rig.webhook_secret).status == 200, "the receiver to read its secret")

@@ -131,7 +131,7 @@ def test_each_case_without_a_comment_gives_its_reason(rig, item, repo):
         assert found["status"] == "False" and found["message"]
     rig.configure(echo.config(announce={"enabled": False}))
     item.start().wait_reason("Disabled", "Announced")
-    assert rig.github.requests == []
+    assert rig.github.seen(None, repo.split("/")[1]) == []
 
 
 def test_missing_and_wrong_token_are_named_and_a_new_one_needs_no_restart(rig, item, repo, own_secrets):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import time
 
 from tests.support.echo import wait_message
 from tests.support.fake_model import Ask, FakeModel
@@ -39,11 +40,16 @@ def test_reactions_say_seen_then_delivered_or_failed_and_are_paced(rig, flow, re
     assert len(times) == 5 and all(later - earlier >= 1 for earlier, later in itertools.pairwise(times))
 
 
-def test_reactions_hold_up_no_delivery_and_go_to_comments_only(rig, flow, repo):
+def test_reactions_hold_up_no_delivery_and_go_to_new_comments_only(rig, flow, repo):
     flow.configure(REACTING)
     flow.send(rig.github.label(repo, 1))
-    for name, path in (("up", f"{repo}/issues/comments/1/../../1"), ("other", "other/repo/issues/comments/1")):
-        metadata = {"name": name, "annotations": {"loopkeeper.dev/comment": path}}
+    for name, path, age in (
+        ("not-a-comment", f"{repo}/issues/comments/1/../../1", 0),
+        ("unlisted", "other/repo/issues/comments/1", 0),
+        ("restored", f"{repo}/issues/comments/1", 86400),
+    ):
+        notes = {"loopkeeper.dev/comment": path, "loopkeeper.dev/commentedAt": str(int(time.time()) - age)}
+        metadata = {"name": name, "annotations": notes}
         rig.api.create(MESSAGES, {"metadata": metadata, "spec": {"session": flow.name(1), "text": "by hand"}})
         wait_message(rig, name, phase="Delivered")
     fault = rig.github.hang("POST", "/reactions$")

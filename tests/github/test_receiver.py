@@ -6,9 +6,10 @@ import signal
 import socket
 from urllib.parse import urlsplit
 
-from tests.support.github_events import MARKER, Webhook, commented, labeled, post, signature
+from tests.support.github_events import MARKER, PING, Webhook, commented, labeled, post, signature
 from tests.support.github_flow import fenced
 from tests.support.rig import MESSAGES, SESSIONS
+from tests.support.waiting import until
 
 
 def test_label_starts_a_session_and_comments_reach_it_once(flow, repo):
@@ -51,12 +52,13 @@ def test_bad_signatures_change_nothing(rig, flow, repo):
 def test_signature_agrees_with_the_example_in_githubs_guide(rig, own_secrets):
     own_secrets(WEBHOOK_SECRET="It's a Secret to Everybody")
     signed = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
-    reply = post(rig.webhook_url, b"Hello, World!", {"X-Hub-Signature-256": signed, "Content-Type": "text/plain"})
-    assert reply.status == 415
+    headers = {"X-Hub-Signature-256": signed, "Content-Type": "text/plain"}
+    until(lambda: post(rig.webhook_url, b"Hello, World!", headers).status == 415, "only the type to be wrong")
 
 
 def test_without_a_secret_nothing_is_accepted(rig, repo, own_secrets):
     own_secrets(WEBHOOK_SECRET=None)
+    until(lambda: PING.send(rig.webhook_url, rig.webhook_secret).status != 200, "the secret to be forgotten")
     reply = labeled(repo, 1).send(rig.webhook_url, "")
     assert reply.status == 503 and "LOOPKEEPER_WEBHOOK_SECRET" in reply.text
 

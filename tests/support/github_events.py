@@ -77,6 +77,9 @@ class Webhook:
         return post(url, *self.request(secret, form))
 
 
+PING = Webhook("ping", {"hook_id": 1})
+
+
 def user(login):
     """None is a deleted account."""
     if login is None:

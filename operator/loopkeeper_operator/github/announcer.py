@@ -70,6 +70,7 @@ class Announcer:
         return progress.answer
 
     def credentials_changed(self) -> None:
+        self._warned = False
         for session in self._state.sessions.objects.values():
             if not session.status.announced:
                 if progress := self._progress.get(session.metadata.uid):

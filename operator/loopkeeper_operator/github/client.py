@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 import aiohttp
@@ -23,7 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 # GitHub gives up on a request after this long, so by then it has happened or never will.
 SERVER_TIMEOUT = 10
 _TIMEOUT = SERVER_TIMEOUT + 5
-_SECONDARY_LIMIT_WAIT = 60  # what GitHub asks for when it names no time
+_SECONDARY_LIMIT_WAIT = 60  # what GitHub asks for when it names no time; twice as long at each repeat
 _TOKEN_MARGIN = 300
 _REDIRECTS = 5
 _CACHED_BYTES = 2**27  # counted as GitHub sends them; what is kept of a page is a small part of that
@@ -71,6 +71,7 @@ class GitHub:
         self._login: list[str | None] = []
         self._tokens: dict[str, objects.InstallationToken] = {}
         self._limited_until: dict[str, float] = {}
+        self._next_wait: dict[str, float] = {}
         self._cache: LRUCache[URL, _Page] = LRUCache(_CACHED_BYTES, lambda page: page.size)
 
     async def close(self) -> None:
@@ -177,12 +178,13 @@ class GitHub:
             if url.origin() != URL(self.api).origin():
                 raise Refused(301, f"GitHub sent us on to {url.origin()}; if that is right, set github.apiUrl to it")
             try:
+                sent = time.time()
                 async with self._http.request(method, url, headers=headers, json=body, allow_redirects=False) as reply:
                     content = await reply.read()
             except (aiohttp.ClientError, TimeoutError) as error:
                 metrics.REQUESTS.labels("0").inc()
                 raise Unavailable(0, f"GitHub did not answer: {str(error) or 'timed out'}") from None
-            self._note(account, reply)
+            self._note(account, reply, sent)
             if reply.status in (301, 302, 307, 308) and "location" in reply.headers:
                 url = url.join(URL(reply.headers["location"]))
             elif reply.status >= 400:
@@ -192,14 +194,17 @@ class GitHub:
                 return _Reply(reply.status, content, reply.headers.get("etag"), following)
         raise Refused(301, "GitHub redirects in a circle")
 
-    def _note(self, account: str, reply: aiohttp.ClientResponse) -> None:
+    def _note(self, account: str, reply: aiohttp.ClientResponse, sent: float) -> None:
         metrics.REQUESTS.labels(str(reply.status)).inc()
         if (rate := sansio.RateLimit.from_http(reply.headers)) is not None:  # one that is used up is false
             metrics.RATE_LIMIT.labels(account).set(rate.limit)
             metrics.RATE_REMAINING.labels(account).set(rate.remaining)
-        if date := reply.headers.get("date"):
-            skew = parsedate_to_datetime(date).timestamp() - time.time()
-            self.skew = skew if abs(skew) > 2 else 0  # the header has whole seconds only
+        if reply.status < 400:
+            self._next_wait.pop(account, None)
+        if date := parsedate_tz(reply.headers.get("date", "")):
+            # The least skew that explains it: it was written at some time during the request, and rounded down.
+            stamp = mktime_tz(date)
+            self.skew = max(stamp - time.time(), 0) or min(stamp + 1 - sent, 0)
 
     def _failure(self, account: str, status: int, headers: Mapping[str, str], content: bytes) -> GitHubError:
         said = _message(content)
@@ -210,7 +215,8 @@ class GitHub:
             elif (rate := sansio.RateLimit.from_http(headers)) is not None and rate.remaining == 0:
                 wait = rate.reset_datetime.timestamp() - self.now()
             elif status == 429 or "rate limit" in said.lower():
-                wait = _SECONDARY_LIMIT_WAIT
+                wait = self._next_wait.get(account, _SECONDARY_LIMIT_WAIT)
+                self._next_wait[account] = wait * 2
             if wait is not None:
                 wait = min(max(wait, 1), 3600)
                 self._limited_until[account] = time.monotonic() + wait

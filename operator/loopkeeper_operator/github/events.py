@@ -32,6 +32,10 @@ class Reopened(ItemEvent):
     pass
 
 
+class Other(ItemEvent):
+    """Something that asks for nothing. The poller's position moves past it."""
+
+
 class PullDescribed(ItemEvent):
     """A pull request was opened or changed, so it may close another issue than before."""
 

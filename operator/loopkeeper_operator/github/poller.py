@@ -126,7 +126,7 @@ class Poller:
         if entry in self._begin:
             try:
                 await self._poll(repository, self._begin[entry], config)
-            except GitHubError as error:
+            except (GitHubError, ValueError) as error:
                 hint = "; let the credentials read issues and pull requests" if isinstance(error, Refused) else ""
                 return Access(subject=name, ok=False, message=f"{error}{hint}")
             metrics.POLLS.labels("ok").inc()

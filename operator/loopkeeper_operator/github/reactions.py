@@ -15,7 +15,7 @@ from loopkeeper_api.session import Session
 from loopkeeper_operator.github.client import GitHub
 from loopkeeper_operator.github.errors import GitHubError, RateLimited, Unavailable
 from loopkeeper_operator.github.journal import Journal
-from loopkeeper_operator.github.steps import COMMENT
+from loopkeeper_operator.github.steps import COMMENT, COMMENTED_AT
 from loopkeeper_operator.state import OperatorState
 
 log = structlog.get_logger()
@@ -62,7 +62,7 @@ class Reactor:
             self._waiting.clear()
 
     def _message_changed(self, change: Change, message: Message, old: Message | None) -> None:
-        if change is Change.PUT and (path := message.metadata.annotations.get(COMMENT)):
+        if change is Change.PUT and (path := _comment_of(message)):
             if old is None:
                 self._add(path, Reaction.SEEN)
             if (ending := _ENDINGS.get(message.status.phase)) and not (
@@ -108,3 +108,10 @@ class Reactor:
             else:
                 await asyncio.sleep(_PACE)
             return
+
+
+def _comment_of(message: Message) -> str | None:
+    """Not for a message that is much newer than its comment: one restored from a backup has had its reactions."""
+    notes, stored = message.metadata.annotations, message.metadata.creation_timestamp.timestamp()
+    written = notes.get(COMMENTED_AT, "")
+    return notes.get(COMMENT) if written.isdecimal() and stored - float(written) < _HOUR else None

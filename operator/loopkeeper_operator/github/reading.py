@@ -18,7 +18,7 @@ from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.github import events, phrases
 from loopkeeper_operator.github.client import GitHub
 from loopkeeper_operator.github.errors import Refused
-from loopkeeper_operator.github.events import Closed, ItemEvent, Labeled, PullDescribed, Reopened, Said
+from loopkeeper_operator.github.events import Closed, ItemEvent, Labeled, Other, PullDescribed, Reopened, Said
 from loopkeeper_operator.github.objects import CheckRuns, Comment, CommitStatuses, Issue, IssueEvent, Review
 from loopkeeper_operator.github.routing import may_start, screen
 
@@ -100,8 +100,8 @@ class Reader:
                 event = Closed(item=item, at=change.created_at, actor=change.actor, subject=subject)
             case "reopened":
                 event = Reopened(item=item, at=change.created_at, actor=change.actor, subject=subject)
-            case _:  # it asks for nothing, but the position moves past it
-                event = ItemEvent(item=item, at=change.created_at)
+            case _:
+                event = Other(item=item, at=change.created_at)
         return Found(f"event-{change.id}", event)
 
     async def _commented(self, comment: Comment, pulls: dict[int, Issue], config: GitHubConfig) -> Found:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 
 import structlog
 from aiohttp import web
+from cachetools.func import ttl_cache
 from prometheus_client import Counter, Histogram
 from pydantic import ValidationError
 
@@ -84,7 +85,7 @@ class Receiver:
 
 async def _verified_document(request: web.Request) -> bytes:
     """Everything that the headers can settle comes before the body is read."""
-    if not (key := secret("WEBHOOK_SECRET")):
+    if not (key := _secret()):
         raise _Rejected(503, _NO_SECRET)
     if (request.content_length or 0) > MAX_BODY:
         raise _Rejected(413, _TOO_LARGE)
@@ -105,6 +106,12 @@ async def _verified_document(request: web.Request) -> bytes:
     if not (payloads := parse_qs(body.decode(errors="replace")).get("payload")):
         raise _Rejected(400, "the form has no field `payload`")
     return payloads[0].encode()
+
+
+@ttl_cache(ttl=1)
+def _secret() -> str | None:
+    """Reading its file each time would be a tenth of the work of a webhook."""
+    return secret("WEBHOOK_SECRET")
 
 
 def _header(request: web.Request, name: str) -> str:

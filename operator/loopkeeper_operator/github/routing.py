@@ -21,13 +21,25 @@ from loopkeeper_operator.github.events import (
     Event,
     ItemEvent,
     Labeled,
+    Other,
     Renamed,
     Reopened,
     Said,
     Transferred,
 )
 from loopkeeper_operator.github.journal import JOURNAL, Act, Entry, Journal
-from loopkeeper_operator.github.steps import COMMENT, Create, Done, Facts, Ignore, Send, Step, Update, moved_to
+from loopkeeper_operator.github.steps import (
+    COMMENT,
+    COMMENTED_AT,
+    Create,
+    Done,
+    Facts,
+    Ignore,
+    Send,
+    Step,
+    Update,
+    moved_to,
+)
 
 _STARTS = (Act.LABELED, Act.START)
 
@@ -63,7 +75,7 @@ def screen(event: Event, config: GitHubConfig) -> Ignore | None:
         return Ignore(f"{items[0].owner}/{items[0].repo} is not in github.repositories")
     if isinstance(event, Labeled) and not _is_trigger(event.label, config):
         return Ignore(f'the label is not github.triggerLabel, which is "{config.trigger_label}"')
-    if type(event) is ItemEvent:
+    if isinstance(event, Other):
         return Ignore("it asks for nothing")
     if not isinstance(event, Labeled | Reopened | Said):
         return None
@@ -162,7 +174,8 @@ def _deliver(event: ItemEvent, key: str, text: str, config: Config, facts: Facts
     elif moved_to(session):  # a comment that is seen under both of a repository's names is still one message
         item = replace(session.item, number=item.number)
     name, recipient = f"{resource_name(item)}-{key}", session.name if session else resource_name(item)
-    source = {COMMENT: event.api_path} if isinstance(event, Said) and event.api_path else {}
+    path = event.api_path if isinstance(event, Said) else None
+    source = {COMMENT: path, COMMENTED_AT: f"{event.at.timestamp():.0f}"} if path else {}
     body = {
         "metadata": {"name": name, "labels": {labels.SOURCE: "github"}, "annotations": source},
         "spec": {"session": recipient, "text": text[:MAX_TEXT]},

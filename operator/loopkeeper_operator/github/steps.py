@@ -12,6 +12,7 @@ from loopkeeper_operator.github.journal import Entry, Journal
 
 MOVED_TO = f"{GROUP}/movedTo"  # on a session: what its item is called since a rename or a transfer
 COMMENT = f"{GROUP}/comment"  # on a message: the API path of the comment that it came from
+COMMENTED_AT = f"{GROUP}/commentedAt"  # on a message: when that was, in seconds since 1970
 
 
 def moved_to(session: Session) -> WorkItem | None:
