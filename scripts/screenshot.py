@@ -28,7 +28,9 @@ def _populate(rig: Rig, model: FakeModel) -> None:
     model.on(_QUESTION, Say(_ANSWER))
     model.on(_ORDER, Run("git push --set-upstream origin retry-with-backoff"))  # it waits for a yes, and gets none
     model.on("Keep at it.", Hold())
-    Coder(rig, model, "claude", "octo/repo#15").start(prompt=_QUESTION).tell(_ORDER).wait_activity("NeedsInput")
+    asking = Coder(rig, model, "claude", "octo/repo#15").start(prompt=_QUESTION)
+    asking.send(_ORDER)
+    asking.wait_activity("NeedsInput")
     Coder(rig, model, "codex", "octo/site#4").start(prompt="Hello.")
     Coder(rig, model, "claude", "octo/repo#18").apply(prompt="Keep at it.").wait_activity("Busy")
     Coder(rig, model, "claude", "octo/repo#9").start().set_state("retained")

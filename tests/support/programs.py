@@ -9,7 +9,7 @@ from loopkeeper_cli.local import downloads
 NODE = "nodejs=24"
 
 # What `make test` needs, so that no test spends its time limit on a download.
-CONDA = [(NODE,), ("kubernetes-helm=4.2.0",), ("prometheus=2.34.0",), ("actionlint=1.7.12",)]
+CONDA = [(NODE,), ("kubernetes-helm=4.2.0",), ("prometheus=2.34.0",), ("actionlint=1.7.12",), ("strace",)]
 NPM = [
     ("@anthropic-ai/claude-code@2.1.358",),
     ("@openai/codex@0.177.3",),
