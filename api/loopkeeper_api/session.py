@@ -208,7 +208,9 @@ class Session(Resource):
     """One work item's terminal: the coding agent that runs in it, and whether it runs, is kept or is ended."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(_STAYS_ANNOUNCED, *map(_fixed_once_started, ["nodeName", "harness", "runner", "prompt"]))
+        json_schema_extra=rules(
+            _STAYS_ANNOUNCED, *map(_fixed_once_started, ["nodeName", "harness", "runner", "prompt"])
+        )
     )
 
     spec: SessionSpec

@@ -7,15 +7,15 @@ from functools import cached_property
 from loopkeeper_agent.harness.base import Outgoing, Receipt
 from loopkeeper_agent.harness.text import clean
 from loopkeeper_agent.holding import Holding
-from loopkeeper_agent.ledger import Entry
+from loopkeeper_agent.ledger import Entry, letter_id, message_key
 from loopkeeper_api.message import MessagePhase, Progress
-from loopkeeper_api.names import digest
 from loopkeeper_api.session import Cause, Session
 
 _CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 _MAX_REFUSALS = 5
 _MAX_ATTEMPTS = 25  # a message that crashes its harness must not hold up the rest for ever
 _AROUND_A_PASTE = 3.0
+_DOUBTS_REPEATED_FOR = 600
 
 DELIVERED = Progress(phase=MessagePhase.DELIVERED)
 UNCONFIRMED = Progress(
@@ -40,8 +40,7 @@ class Letter:
 
     @cached_property
     def id(self) -> str:
-        """Free of uids, so that a restored message is known again."""
-        return digest(f"{self.key}\0{self.text}", 16)
+        return letter_id(self.key, self.text)
 
     @cached_property
     def outgoing(self) -> Outgoing:
@@ -52,6 +51,10 @@ class Inbox:
     def __init__(self, holding: Holding) -> None:
         self._holding, self._ledger, self._reporter = holding, holding.ledger, holding.agent.reporter
         self._letters: dict[str, Letter] = {}  # by uid, so that no text is hashed twice
+        # A doubt amends a finished message, which no watch would bring back if the last agent did not get to say it.
+        for entry in self._ledger.entries.values():
+            if entry.name and entry.end == UNCONFIRMED and entry.at > time.time() - _DOUBTS_REPEATED_FOR:
+                self._reporter.message(entry.name, entry.id, UNCONFIRMED)
 
     def waiting(self, session: Session) -> list[Letter]:
         """In the order of delivery. One that is in flight comes first."""
@@ -64,7 +67,7 @@ class Inbox:
             if (message.status.session_generation or 0) > session.metadata.generation:
                 break  # the watch of sessions lags: this may be for a session that was just reopened
             uid, name = message.metadata.uid, message.name
-            self._letters[uid] = known.get(uid) or Letter(f"message {name}", message.spec.text, name, name)
+            self._letters[uid] = known.get(uid) or Letter(message_key(name), message.spec.text, name, name)
             letters.append(self._letters[uid])
         waiting = []
         for letter in letters:
@@ -88,7 +91,7 @@ class Inbox:
 
     def report(self, letter: Letter, progress: Progress) -> None:
         if letter.name:
-            self._reporter.message(letter.name, progress)
+            self._reporter.message(letter.name, letter.id, progress)
 
     def hold(self, letter: Letter, cause: Cause, phase: MessagePhase = MessagePhase.PENDING) -> None:
         self.report(letter, Progress(phase=phase, reason=cause.reason, message=cause.message))
@@ -138,9 +141,9 @@ class Inbox:
         return rest
 
     async def doubt_last(self, run: int, died_at: float) -> None:
-        """A harness with no receipts has died: say so on what was pasted just before."""
+        """A harness with no receipts has ended: say so on what was pasted just before."""
         for entry in list(self._ledger.entries.values()):
             if entry.run == run and entry.end == DELIVERED and entry.at > died_at - _AROUND_A_PASTE:
                 await self._ledger.write(entry, end=UNCONFIRMED)
                 if entry.name:
-                    self._reporter.message(entry.name, UNCONFIRMED)
+                    self._reporter.message(entry.name, entry.id, UNCONFIRMED)

@@ -8,8 +8,18 @@ from pydantic import ValidationError
 from loopkeeper_agent.host_client import HostClient
 from loopkeeper_api.message import Progress
 from loopkeeper_api.meta import Model
+from loopkeeper_api.names import digest
 
 log = structlog.get_logger()
+
+
+def letter_id(key: str, text: str) -> str:
+    """Free of uids, so that a restored message is known again."""
+    return digest(f"{key}\0{text}", 16)
+
+
+def message_key(name: str) -> str:
+    return f"message {name}"
 
 
 class Entry(Model):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from loopkeeper_agent.ledger import letter_id, message_key
 from loopkeeper_api.message import Message, Progress
 from loopkeeper_api.runtime.kube import KubeError
 from loopkeeper_api.runtime.queue import WorkQueue
@@ -17,7 +18,7 @@ class Reporter:
         self._sessions, self._messages = sessions, messages
         self._observed: dict[str, tuple[str, Observed]] = {}  # by name: the uid, and what to write
         self._written: dict[str, float] = {}
-        self._progress: dict[str, Progress] = {}
+        self._progress: dict[str, tuple[str, Progress]] = {}  # by name: the id in the ledger, and what to write
         self._session_queue = WorkQueue("session reports", self._write_session, workers=4, expected=(KubeError,))
         self._message_queue = WorkQueue("message reports", self._write_message, workers=4, expected=(KubeError,))
 
@@ -28,8 +29,8 @@ class Reporter:
         self._observed[session.name] = session.metadata.uid, observed
         self._session_queue.add(session.name)
 
-    def message(self, name: str, progress: Progress) -> None:
-        self._progress[name] = progress
+    def message(self, name: str, id: str, progress: Progress) -> None:
+        self._progress[name] = id, progress
         self._message_queue.add(name)
 
     def forget(self, name: str) -> None:
@@ -48,11 +49,12 @@ class Reporter:
         return None
 
     async def _write_message(self, name: str) -> None:
-        if not (progress := self._progress.get(name)):
+        if not (wanted := self._progress.get(name)):
             return
+        id, progress = wanted
         # Finished messages are not in the cache, and a death just after the paste amends one.
         message = self._messages.get(name) or await self._messages.read(name)
-        if message and message.status.observed != progress:
+        if message and message.status.observed != progress and letter_id(message_key(name), message.spec.text) == id:
             await self._messages.set_status(message, {"observed": progress.wire()})
-        if self._progress[name] is progress:
+        if self._progress[name] is wanted:
             del self._progress[name]

@@ -17,7 +17,7 @@ from loopkeeper_agent.tmux.client import NameTaken, Owner, Program
 from loopkeeper_agent.tmux.pane import REPLAY, Pane
 from loopkeeper_api import labels
 from loopkeeper_api.quantities import NEVER, format_duration
-from loopkeeper_api.session import Activity, Cause, PaneState, Session
+from loopkeeper_api.session import Activity, Cause, Exit, PaneState, Session
 
 _STEPS_PER_PASS = 20  # then the spec is read again, and other sessions get a turn
 _LOOK_EVERY = 30.0
@@ -120,6 +120,7 @@ class TmuxRunner:
                 await tear_down(holding)
             case Step.CLEAR:
                 await tear_down(holding)
+                await self._doubt_last(session, pane.exit if pane else None)
                 await holding.save(cleared=True, ended_run=holding.record.run, stopping=False)
                 await holding.emit(session, "session.killed", "the harness is stopped and its transcript is saved")
 
@@ -161,15 +162,19 @@ class TmuxRunner:
             pane = await self._tmux.look(pane.item)
         ended = pane.exit if pane and pane.run == before.run else None
         await save_unrecorded(holding, pane)
-        with contextlib.suppress(CannotStart):
-            if not before.stopping and not holding.adapter(session).has_receipts:
-                await self._inbox.doubt_last(before.run, ended.at.timestamp() if ended and ended.at else time.time())
+        await self._doubt_last(session, ended)
         policy = session.spec.restart_policy
         await holding.save(after_exit(before, ended, self._tmux.server, policy, config.backoff, time.time()))
         self._dead_since = time.monotonic()
         if session.running and holding.record.suspended and not before.suspended:
             status = f" with status {ended.code}" if ended else ""
             await holding.emit(session, "session.suspended", f"exited{status} under restartPolicy {policy}")
+
+    async def _doubt_last(self, session: Session, ended: Exit | None) -> None:
+        at = ended.at.timestamp() if ended and ended.at else time.time()
+        with contextlib.suppress(CannotStart):
+            if self._holding.record.unended and not self._holding.adapter(session).has_receipts:
+                await self._inbox.doubt_last(self._holding.record.run, at)
 
     async def _rest(
         self,

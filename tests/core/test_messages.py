@@ -102,6 +102,16 @@ def test_death_around_a_paste_makes_the_delivery_unconfirmed(rig, item):
     item.wait_messages(["exit 1", "next"])
 
 
+def test_doubt_that_an_agent_did_not_get_to_report_is_reported_by_the_next(rig, item):
+    name = item.start().send("exit 1")
+    wait_message(rig, name, reason="Unconfirmed")
+    os.kill(rig.pid("node-agent"), signal.SIGSTOP)
+    rig.api.patch(MESSAGES, name, {"status": {"observed": {"reason": None, "message": None}}}, "status")
+    until(lambda: "reason" not in rig.message(name)["status"], "the doubt to be gone")
+    rig.kill("node-agent")
+    wait_message(rig, name, reason="Unconfirmed")
+
+
 def test_finished_messages_are_pruned_and_go_with_their_session(rig, item):
     done = item.start().send("done")
     wait_message(rig, done, phase="Delivered")

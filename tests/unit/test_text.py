@@ -29,7 +29,7 @@ def test_no_visible_character_is_lost_or_moved(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["👩‍👩‍👧", "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", "می\u200cخواهم", "a\n\tb"]
+    "text", ["👩‍👩‍👧", "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", "می\u200cروم", "a\n\tb"]
 )
 def test_what_scripts_and_emoji_need_stays(text):
     assert clean(text) == text
