@@ -104,6 +104,8 @@ sessionHost:
   extraVolumes: []
   extraVolumeMounts: []
   podAnnotations: {}
+  # The runtime's default forbids user namespaces, which Codex's sandbox needs. See docs/security.md.
+  seccompProfile: {type: RuntimeDefault}
 
 admissionPolicy:
   # Confines each node agent to its own node, and the operator to four annotations of a Node.

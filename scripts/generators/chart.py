@@ -32,6 +32,9 @@ _VALUE_RULES: dict[str, Json] = {
     "receiver.service.type": {"enum": ["ClusterIP", "NodePort", "LoadBalancer"]},
     "receiver.service.port": {"minimum": 1, "maximum": 65535},
     "nodeAgent.maxUnavailable": {"type": ["string", "integer"], "pattern": "^[1-9][0-9]*%$", "minimum": 1},
+    "sessionHost.seccompProfile": {
+        "properties": {"type": {"enum": ["RuntimeDefault", "Localhost", "Unconfined"]}, "localhostProfile": _NAME}
+    },
     "networkPolicy.blockedRanges": {"items": {"type": "string", "pattern": "^[0-9A-Fa-f.:]+/[0-9]{1,3}$"}},
     "monitoring.podMonitor.interval": {"pattern": "^([0-9]+(ms|s|m|h))+$"},
 }

@@ -82,6 +82,13 @@ def test_every_long_running_container_is_unprivileged_and_asks_for_resources(obj
             assert container["resources"]["requests"].keys() == {"cpu", "memory"}
 
 
+def test_only_the_session_host_takes_another_seccomp_profile(chart):
+    own = {"type": "Localhost", "localhostProfile": "agents.json"}
+    pods = _pods(chart.render({"sessionHost": {"seccompProfile": own}}))
+    assert pods.pop(HOST)["securityContext"]["seccompProfile"] == own
+    assert [pod["securityContext"]["seccompProfile"] for pod in pods.values()] == [{"type": "RuntimeDefault"}] * 2
+
+
 def test_the_agent_and_the_host_go_to_the_same_nodes(chart):
     nodes = {"nodeSelector": {"pool": "agents"}, "tolerations": [{"key": "pool", "operator": "Exists"}]}
     pods = _pods(chart.render({"nodes": nodes, "image": {"pullSecrets": ["registry"]}}))

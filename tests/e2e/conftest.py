@@ -41,6 +41,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def github(cluster):
     with FakeGitHub(cluster.host_address) as github:
+        github.repo("octo/repo")  # or the operator reports that its token reaches none
         yield github
 
 

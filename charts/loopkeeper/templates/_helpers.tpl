@@ -47,7 +47,7 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 1000
   runAsGroup: 1000
-  seccompProfile: {type: RuntimeDefault}
+  seccompProfile: {{ (last .).seccompProfile | default (dict "type" "RuntimeDefault") | toJson }}
 {{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}

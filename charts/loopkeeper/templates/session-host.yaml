@@ -18,7 +18,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: loopkeeper-session-host
-      {{- include "loopkeeper.pod" (list . .Values.nodes) | nindent 6 }}
+      {{- include "loopkeeper.pod" (list . (merge (pick .Values.sessionHost "seccompProfile") .Values.nodes)) | nindent 6 }}
       initContainers:
         - name: own-directories
           {{- include "loopkeeper.image" (list . "sessionHost") | nindent 10 }}
