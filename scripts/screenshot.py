@@ -1,4 +1,4 @@
-"""Take docs/screenshot.png: `.venv/bin/python -m scripts.screenshot`. It needs Chromium.
+"""Take docs/screenshot.png: `.venv/bin/python -m scripts.screenshot`. It needs Chromium and the fonts below.
 
 The programs in the picture are the real ones, on an embedded cluster. The model's answers are scripted.
 """
@@ -15,6 +15,7 @@ from tests.support.harness_setup import Coder, use_model
 from tests.support.rig import Rig, run
 from tests.support.waiting import until
 
+_LOOK = ("fontSize=14", "fontFamily=DejaVu Sans Mono,Symbola", "rendererType=dom", "disableResizeOverlay=true")
 _QUESTION = "Why does the upload test fail on CI?"
 _ANSWER = (
     "The upload retries three times with no pause, so all three land in the same outage.\n\n"
@@ -42,14 +43,14 @@ def main() -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         outer, shell = ["tmux", "-u", "-f", "/dev/null", "-S", str(Path(scratch, "outer"))], ["bash", "--norc"]
-        panes = ["new-session", *shell, ";", "set", "status", "off", ";", "split-window", "-b", "-l", "7", *shell]
-        look = ["-t", "fontSize=14", "-t", "fontFamily=DejaVu Sans Mono", "-t", "disableResizeOverlay=true"]
+        panes = ["new-session", *shell, ";", "set", "status", "off", ";", "split-window", "-b", "-l", "9", *shell]
+        look = [word for option in _LOOK for word in ("--client-option", option)]
         ttyd = ["ttyd", "-d", "1", "-i", "127.0.0.1", "-p", str(port), *look, *outer, *panes]
         with subprocess.Popen(ttyd, env=rig.env | {"PS1": "$ "}) as server, chromium() as browser:
             try:
                 with socket.socket() as probe:
                     until(lambda: probe.connect_ex(("127.0.0.1", port)) == 0, "ttyd")
-                size = {"viewport": {"width": 940, "height": 660}, "device_scale_factor": 2}
+                size = {"viewport": {"width": 940, "height": 702}, "device_scale_factor": 2}
                 with Tab(browser, f"http://127.0.0.1:{port}/", **size) as tab:
                     until(lambda: tab.text.count("$") == 2, "both shells")
                     run([*outer, "send-keys", "-t", ":.0", "kubectl loop list", "Enter"], rig.env)
