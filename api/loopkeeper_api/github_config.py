@@ -58,8 +58,13 @@ def _person(login: str) -> str:
     return login
 
 
+def _plain_spaces(text: str) -> str:
+    """A name that is copied from a web page can have no-break spaces."""
+    return " ".join(text.split())
+
+
 def _label(text: str) -> str:
-    if len(text := text.strip()) > MAX_LABEL:
+    if len(text := _plain_spaces(text)) > MAX_LABEL:
         raise ValueError(f"a GitHub label has at most {MAX_LABEL} characters")
     return text
 
@@ -120,7 +125,7 @@ class GitHubConfig(Section):
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
-        if self.needs_input_label and self.needs_input_label.casefold() == self.trigger_label.casefold():
+        if self.is_trigger(self.needs_input_label):
             raise ValueError("needsInputLabel is the same as triggerLabel; choose another, like needs-input")
         return self
 
@@ -135,6 +140,9 @@ class GitHubConfig(Section):
     def covers(self, owner: str, repo: str) -> bool:
         wanted = (f"{owner}/{repo}".lower(), f"{owner}/*".lower())
         return any(listed.lower() in wanted for listed in self.repositories)
+
+    def is_trigger(self, label: str | None) -> bool:
+        return bool(self.trigger_label) and _plain_spaces(label or "").casefold() == self.trigger_label.casefold()
 
     def authorizes(self, login: str) -> bool:
         return any(listed.lower() == login.lower() for listed in self.authorized_users)

@@ -56,6 +56,8 @@ def test_names_as_people_paste_them():
     github = parse_config("github: {repositories: [Octo/a.js.git, ' b/* '], authorizedUsers: ['@Alice', no]}").github
     assert github.covers("octo", "A.JS") and github.covers("B", "any") and not github.covers("octo", "a")
     assert github.authorizes("alice") and github.authorizes("no")
+    github = parse_config("github: {triggerLabel: 'Agent:\u00a0go '}").github
+    assert github.is_trigger("agent: go") and github.is_trigger("agent:\u00a0go") and not github.is_trigger("agent")
 
 
 @pytest.mark.parametrize(

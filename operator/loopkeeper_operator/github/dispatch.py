@@ -16,6 +16,7 @@ from loopkeeper_operator.github.steps import Create, Done, Ignore, Send, Update
 
 _CONFLICTS = 25
 _PAUSE = 0.02
+_WRITES_AT_ONCE = 32
 
 
 class Verdict(StrEnum):
@@ -34,6 +35,7 @@ class Outcome:
 class Dispatcher:
     def __init__(self, kube: Kube, config: LiveConfig, directory: Directory) -> None:
         self._kube, self._config, self._directory = kube, config, directory
+        self._turns = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     async def dispatch(self, event: Event, *, patience: float = 0, doubt: bool = True) -> Outcome:
         """Raises KubeError if something that the event asks for may not be stored.
@@ -94,9 +96,16 @@ class Dispatcher:
         return True
 
     async def _send(self, step: Send) -> bool:
-        """False if the message exists."""
+        """False if the message exists.
+
+        In a rush, turns come just before deadlines. A write that was cut off then would cost its connection and store
+        nothing, so one that has begun is finished even if its caller gives up.
+        """
+        await self._turns.acquire()
+        write = asyncio.create_task(self._kube.create(MESSAGES, step.body))
+        write.add_done_callback(lambda _: self._turns.release())
         try:
-            await self._kube.create(MESSAGES, step.body)
+            await asyncio.shield(write)
         except KubeError as error:
             if error.status == 409:
                 return False

@@ -73,7 +73,7 @@ def screen(event: Event, config: GitHubConfig) -> Ignore | None:
     items = [event.new, event.old] if isinstance(event, Renamed) else [event.item]
     if not any(config.covers(item.owner, item.repo) for item in items):
         return Ignore(f"{items[0].owner}/{items[0].repo} is not in github.repositories")
-    if isinstance(event, Labeled) and not _is_trigger(event.label, config):
+    if isinstance(event, Labeled) and not config.is_trigger(event.label):
         return Ignore(f'the label is not github.triggerLabel, which is "{config.trigger_label}"')
     if isinstance(event, Other):
         return Ignore("it asks for nothing")
@@ -94,10 +94,6 @@ def may_start(event: ItemEvent) -> bool:
     if isinstance(event, Said):
         return (command := phrases.command(event.body)) is not None and command.act is Act.START
     return isinstance(event, Labeled | Reopened)
-
-
-def _is_trigger(label: str | None, config: GitHubConfig) -> bool:
-    return bool(config.trigger_label) and (label or "").casefold() == config.trigger_label.casefold()
 
 
 def _hear(event: Said, config: Config, facts: Facts) -> Step:
@@ -189,7 +185,7 @@ def _start_is_on_its_way(event: ItemEvent, config: GitHubConfig, facts: Facts) -
     subject = event.subject
     if event.polled or subject is None or subject.state != "open" or facts.remembered.entries:
         return False
-    return any(_is_trigger(label.name, config) for label in subject.labels)
+    return any(config.is_trigger(label.name) for label in subject.labels)
 
 
 def _why_not_linked(event: ItemEvent, config: GitHubConfig, facts: Facts) -> Step:
