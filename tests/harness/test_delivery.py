@@ -23,19 +23,22 @@ def test_prompt_goes_first_and_messages_sent_during_the_start_follow_in_order(ri
     assert coder.observed.get("restarts", 0) == 0
 
 
-def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder):
+def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, tmp_path):
+    (tmp_path / "secret").write_text("the content of the file")
+    longest = f"and test it @{tmp_path}/secret ".ljust(9000, "x")
     coder.configure(**UNATTENDED[coder.kind])
     first, last = Hold(then=Run("touch made")), Hold()
     model.on("build it", first)
     model.on("and test it", last)
     coder.apply(prompt="build it").wait_activity("Busy")
     coder.wait(first.reached.is_set, "the first step")
-    name = coder.send("and test it")
+    name = coder.send(longest)
     wait_message(rig, name, phase="Sent")
     first.release()
     wait_message(rig, name, phase="Delivered")
     coder.wait(last.reached.is_set, "the second step")
     assert len(model.requests) == 2
+    assert not model.conversation("the content of the file")
     assert (coder.dir / "workspace/made").exists()
     coder.wait_screen("and test it")
 
@@ -44,11 +47,11 @@ def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder):
     names = coder.send(late), coder.send(long)
     wait_message(rig, names[0], phase="Sent", reason="AwaitingReceipt")
     last.release()
-    coder.wait_messages(["build it", "and test it", late, long])
+    coder.wait_messages(["build it", longest, late, long])
 
     coder.settle().kill()
     coder.tell("after a resume")
-    assert coder.messages == ["build it", "and test it", late, long, "after a resume"]
+    assert coder.messages == ["build it", longest, late, long, "after a resume"]
 
 
 def test_text_stays_text(rig, model, coder, tmp_path):
@@ -61,6 +64,7 @@ def test_text_stays_text(rig, model, coder, tmp_path):
         "/clear": None,
         "--help": None,
         "exit": None,
+        "a\tb": "a    b" if coder.kind == "claude" else None,
         "ends with \\": None,
         "ends with :smi": None,
         "# $HOME `id` %s #{pid}": None,

@@ -1,5 +1,7 @@
 """Messages that come while a person uses the terminal, or is being asked something in it."""
 
+import pytest
+
 from tests.support.echo import wait_message
 from tests.support.fake_model import Ask, Hold, Run, Say
 from tests.support.terminal import Terminal
@@ -93,6 +95,23 @@ def test_shell_mode_left_on_does_not_run_the_message(coder, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.parametrize("kind", ["claude"])
+def test_message_waits_while_a_person_types_a_command_and_stashes_it_when_they_leave(rig, coder):
+    coder.start(prompt="the prompt")
+    with attach(coder) as person:
+        person.wait_for("the prompt")
+        person.type("!")
+        person.wait_for("shell mode")
+        person.type("touch made")
+        person.wait_for("touch made")
+        wait_message(rig, coder.send("held"), phase="Pending", reason="Draft")
+    coder.tell("and another")
+    assert coder.messages == ["the prompt", "held", "and another"]
+    coder.keys("C-s")
+    coder.wait_screen("touch made")
+    assert not (coder.dir / "workspace/made").exists()
+
+
 def test_message_waits_for_a_menu_to_be_closed(rig, model, coder):
     coder.start(prompt="the prompt")
     coder.keys("-l", "/model")
@@ -108,10 +127,12 @@ def test_message_waits_for_a_menu_to_be_closed(rig, model, coder):
 def test_conversation_that_a_person_starts_is_the_one_that_is_resumed(model, coder):
     coder.start(prompt="the prompt")
     before = coder.conversation
-    coder.keys("-l", "/clear")
-    coder.wait_screen("/clear")
-    coder.submit()
-    coder.wait(lambda: coder.conversation != before, "the new conversation")
+    with attach(coder) as person:
+        person.wait_for("the prompt")
+        person.type("/clear")
+        person.wait_for("/clear")
+        coder.submit()
+        coder.wait(lambda: person.text and coder.conversation != before, "the new conversation")
     coder.tell("in the new one").kill()
     coder.tell("after a resume")
     assert coder.messages == ["in the new one", "after a resume"]

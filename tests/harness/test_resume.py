@@ -21,13 +21,16 @@ def test_kill_before_the_first_turn_and_after_it_both_come_back(rig, coder):
 
 def test_agent_killed_in_mid_turn_is_told_to_carry_on(rig, model, coder):
     coder.configure(**UNATTENDED[coder.kind])
-    model.on("build it", Run("echo once >>log"), turn := Hold())
-    coder.apply(prompt="build it")
-    coder.wait(turn.reached.is_set, "the second step")
-    wait_message(rig, coder.wait_activity("Busy").send("offered"), phase="Sent")
+    model.on("build it", step := Hold(then=Run("echo once >>log")))
+    model.on("taken in mid-turn", turn := Hold())
+    name = coder.apply(prompt="build it").wait_activity("Busy").send("taken in mid-turn")
+    wait_message(rig, name, phase="Sent")
+    step.release()
+    wait_message(rig, name, phase="Delivered")
+    wait_message(rig, coder.send("offered"), phase="Sent")
     coder.kill()
     turn.release()
-    coder.wait_messages(["build it", CARRY_ON, "offered"])
+    coder.wait_messages(["build it", "taken in mid-turn", CARRY_ON, "offered"])
     assert (coder.dir / "workspace/log").read_text() == "once\n"
 
 

@@ -58,6 +58,9 @@ def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, cod
     coder.tell("the last")
     assert [text for text in coder.messages if text != CARRY_ON] == ["the prompt", *texts, "the last"]
     assert coder.events("session.resume_failed") == []
+    # The run did take the hard ways.
+    assert CARRY_ON in coder.messages
+    assert "while you were working" in model.requests[-1].heard
 
 
 def test_message_to_a_frozen_agent_arrives_once(rig, coder):
