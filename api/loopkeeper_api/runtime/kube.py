@@ -21,6 +21,7 @@ from loopkeeper_api.runtime.settings import required
 WATCH_SERVER_TIMEOUT = 20
 WATCH_CLIENT_TIMEOUT = 25
 REQUEST_TIMEOUT = 10
+_LONGEST_LIST = 70  # the server gives up after 60 s
 _PAGE = 500
 
 
@@ -57,6 +58,7 @@ class Kube:
         self.server: str = configuration.host
         self._configuration = configuration
         self._connections = connections
+        self._list_patience: dict[Kind, float] = {}
         self._tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
         if configuration.cert_file:
             self._tls.load_cert_chain(configuration.cert_file, configuration.key_file)
@@ -137,8 +139,16 @@ class Kube:
     async def pages(self, kind: Kind, **selectors: str) -> AsyncIterator[Json]:
         """One consistent list, a page at a time. Selectors: fieldSelector, labelSelector."""
         query = {"limit": str(_PAGE), **selectors}
+        patience = self._list_patience.pop(kind, REQUEST_TIMEOUT)
+        timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT, sock_read=patience)
         while True:
-            page = await self._request("GET", self._url(kind), params=query)
+            try:
+                page = await self._request("GET", self._url(kind), params=query, timeout=timeout)
+            except KubeError as error:
+                # To fill one page of a selection, the server may have to read every object from etcd.
+                if isinstance(error.__cause__, TimeoutError):
+                    self._list_patience[kind] = min(patience * 2, _LONGEST_LIST)
+                raise
             yield page
             if not (more := page["metadata"].get("continue")):
                 return
