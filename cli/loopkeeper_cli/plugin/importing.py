@@ -9,19 +9,21 @@ from loopkeeper_cli.plugin import registry, sessions, starting
 from loopkeeper_cli.plugin.kubectl import Kubectl, Refused
 from loopkeeper_cli.plugin.release import Release
 
+_WHICH = "name the-loop's registry, which by default is .the-loop/local, or .the-loop/sessions in older releases"
 _LEFT_BEHIND = (
     "What does not carry over: conversations (each agent starts a new one, and waits for its first message),",
-    "working directories with their unpushed changes, the-loop's tmux sessions with their scrollback, and its config.",
+    "working directories with their unpushed changes, a session's model, effort and arguments,",
+    "the-loop's tmux sessions with their scrollback, and its config.",
     "Stop the-loop, or both will answer the same comments.",
 )
 
 
 def run(directory: Path, kubectl: Kubectl, output: Format | None, *, dry_run: bool) -> None:
     if not directory.is_dir():
-        raise Failure(f"{directory} is not a directory; name the one in which the-loop keeps its sessions")
+        raise Failure(f"{directory} is not a directory; {_WHICH}")
     files = sorted(directory.iterdir())
     if not any(map(_is_json, files)):
-        raise Failure(f"{directory} has no .json file; name the directory in which the-loop keeps its sessions")
+        raise Failure(f"{directory} has no .json file; {_WHICH}")
     config = Release(kubectl).config()
     taken = {session.item: f"it has the session {session.name}" for session in sessions.everything(kubectl)}
     tell = say if output in (None, Format.WIDE) else note
@@ -31,7 +33,9 @@ def run(directory: Path, kubectl: Kubectl, output: Format | None, *, dry_run: bo
             tell(f"skipped {path.name}: it is not a .json file")
             continue
         try:
-            entry = registry.read(path)
+            if not (entry := registry.read(path)):
+                tell(f"skipped {path.name}: it is not about a work item")
+                continue
             if entry.item in taken:
                 tell(f"skipped {path.name}: {entry.item} is there already; {taken[entry.item]}")
                 continue
