@@ -48,9 +48,11 @@ def test_a_watcher_neither_types_nor_resizes(rig, item):
     with attach(rig, item.ref, "--read-only", columns=90, rows=10) as watcher:
         watcher.wait_for("(read-only)")
         assert pane(rig, item.tmux, "#{pane_width}x#{pane_height}") == "160x48"
-        watcher.type(MESSAGE.format("from the watcher") + DETACH)
+        watcher.type(MESSAGE.format("from the watcher"))
+        item.send("from the owner")
+        watcher.wait_for("got 14 characters")
+        watcher.type(DETACH)
         assert watcher.wait_exit() == 0
-    item.send("from the owner")
     item.wait_messages(["from the owner"])
 
 
