@@ -1,14 +1,10 @@
-# The images that only the tests need.
+# A control image whose tmux, 3.3a, cannot talk to the session host's.
 ARG BASE=debian:bookworm-slim
-
-FROM localhost/loopkeeper-control:e2e AS next
-LABEL dev.loopkeeper.release=next
 
 FROM ${BASE} AS debian-tmux
 RUN apt-get update && cd /tmp && apt-get download tmux libevent-core-2.1-7 libutempter0 \
     && for package in *.deb; do dpkg --extract "$package" /out; done
 
-# A control image whose tmux, 3.3a, cannot talk to the session host's.
-FROM localhost/loopkeeper-control:e2e AS other-tmux
+FROM localhost/loopkeeper-control:e2e
 COPY --from=debian-tmux /out/usr/lib /usr/lib
 COPY --from=debian-tmux /out/usr/bin/tmux /opt/tmux/bin/tmux

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tarfile
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -16,8 +17,7 @@ def _name(target):
     return f"{REGISTRY}/loopkeeper-{target}:{TAG}"
 
 
-CONTROL, SESSION_HOST, NEXT, OTHER_TMUX = map(_name, ["control", "session-host", "next", "other-tmux"])
-ALL = [CONTROL, SESSION_HOST, NEXT, OTHER_TMUX]
+SESSION_HOST, CONTROL, OTHER_TMUX = ALL = [_name(target) for target in ("session-host", "control", "other-tmux")]
 BASE, PAUSE = _name("base"), _name("pause")
 
 
@@ -29,8 +29,7 @@ def _run(*argv, **env):
 
 def _build(engine, *options, base=""):
     _run("make", "images", f"REGISTRY={REGISTRY}", f"TAG={TAG}", ENGINE=engine, BASE=base)
-    for target in ("next", "other-tmux"):
-        _run(engine, "build", *options, "--target", target, "--tag", _name(target), Path(__file__).parent)
+    _run(engine, "build", *options, "--tag", OTHER_TMUX, Path(__file__).parent)
 
 
 def build_with_docker():
@@ -52,10 +51,16 @@ def build_archive(archive):
 
 def _export(names, scratch, archive):
     """An OCI archive. Buildah's own would compress every layer, which takes as long as building it."""
-    blobs, manifests = {}, []
-    for number, name in enumerate(names):
-        directory = scratch / f"image{number}"
+
+    def push(name):
+        directory = Path(tempfile.mkdtemp(dir=scratch))
         _run("buildah", "push", "--disable-compression", "--format", "oci", name, f"dir:{directory}")
+        return directory
+
+    with ThreadPoolExecutor(2) as pool:
+        directories = list(pool.map(push, names))
+    blobs, manifests = {}, []
+    for name, directory in zip(names, directories, strict=True):
         manifest = (directory / "manifest.json").read_bytes()
         digest = hashlib.sha256(manifest).hexdigest()
         blobs |= {path.name: path for path in directory.glob("?" * len(digest))} | {digest: directory / "manifest.json"}
