@@ -81,6 +81,19 @@ def test_nothing_is_asked_while_a_limit_lasts(github, client, run, status, heade
     assert (limited.value.retry_after, len(github.requests)) == (wait, 1)
 
 
+def test_secondary_limit_that_repeats_doubles_its_wait(github, client, run):
+    def wait_asked():
+        github.fail(429)
+        with pytest.raises(RateLimited) as limited:
+            run(post(client))
+        client._limited_until.clear()  # as if that time had passed
+        return limited.value.retry_after
+
+    assert [wait_asked() for _ in range(3)] == [60, 120, 240]
+    run(post(client))
+    assert wait_asked() == 60
+
+
 def test_reset_time_is_read_on_githubs_clock(github, client, run):
     theirs = int(time.time()) - 3600
     limit = {"X-RateLimit-Limit": "5000", "X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(theirs + 600)}
