@@ -23,10 +23,12 @@ _NO_FILES = ":4"  # in kubectl's completion protocol
 app.add_typer(local, name="local")
 
 
-def program() -> TyperGroup:
+def program(*, plugin: bool = False) -> TyperGroup:
     """As with kubectl, the options that choose a cluster may stand before the command or after it."""
     root = typer.main.get_command(app)
     assert isinstance(root, TyperGroup)
+    if plugin:  # a completion script for this name would replace kubectl's own
+        root.params = [option for option in root.params if not str(option.name).endswith("_completion")]
     shared = [option for option in root.params if option.name in CLUSTER_OPTIONS]
     for command in root.commands.values():
         if not isinstance(command, TyperGroup):
@@ -35,14 +37,15 @@ def program() -> TyperGroup:
 
 
 def main() -> None:
-    name = "kubectl loop" if Path(sys.argv[0]).name == "kubectl-loop" else "loopkeeper"
+    plugin = Path(sys.argv[0]).name.startswith("kubectl")
+    name = "kubectl loop" if plugin else "loopkeeper"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a transcript's characters
     # Through an exception, so that a port-forward or a watch that we started is ended too.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        sys.exit(program().main(prog_name=name, complete_var=_COMPLETE, standalone_mode=False))
+        sys.exit(program(plugin=plugin).main(prog_name=name, complete_var=_COMPLETE, standalone_mode=False))
     except Failure as failure:
         _give_up(str(failure), failure.code)
     except typer.TyperException as error:  # the command line is wrong

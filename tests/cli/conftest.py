@@ -16,7 +16,7 @@ def refused(rig):
 
     def run(*args, code=1, input=None):
         done = rig.loop(*args, input=input, check=False)
-        errors = [line for line in done.stderr.splitlines() if not line.startswith("Waiting: ")]
+        errors = [line for line in done.stderr.splitlines() if not line.startswith("Not yet: ")]
         assert (done.returncode, done.stdout, len(errors)) == (code, "", 1), done
         assert errors[0].startswith("error: ")
         return errors[0]

@@ -70,6 +70,7 @@ def test_kubectl_completes_commands_options_and_sessions(rig, repo):
         assert directive == ":4"
         return offers
 
+    assert complete("--") == ["--namespace", "--context", "--kubeconfig", "--version", "--help"]
     assert complete("res") == ["resume", "restart"]
     assert complete("close", "--k") == ["--keep-tmux", "--kill-tmux", "--kubeconfig"]
     assert complete("attach", "") == [f"{repo}#7"]

@@ -100,6 +100,6 @@ def wait(kubectl: Kubectl, session: Session, done: Callable[[Session], bool], se
             and not (condition and condition.status == "True")
         ):
             told.add(standing(session))
-            note(f"Waiting: {standing(session)}")
+            note(f"Not yet: {standing(session)}")
     waited = f"gave up on {session.item} after {format_duration(seconds)}: {standing(session)}"
     raise Failure(f"{waited}; the request stands, and {kubectl.hint('loop', 'doctor')} may say more")
