@@ -69,8 +69,8 @@ class Kube:
     async def connect(connections: int = 20) -> AsyncIterator["Kube"]:
         """As KUBECONFIG says, or else as the pod's service account; in LOOPKEEPER_NAMESPACE."""
         configuration = Configuration()
-        if "KUBECONFIG" in os.environ:
-            await kubeconfig.load_kube_config(client_configuration=configuration)
+        if file := os.environ.get("KUBECONFIG"):
+            await kubeconfig.load_kube_config(file, client_configuration=configuration)
         else:
             kubeconfig.load_incluster_config(client_configuration=configuration)
         kube = Kube(configuration, required("NAMESPACE"), connections)
