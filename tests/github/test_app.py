@@ -5,6 +5,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.echo import Echo
+from tests.support.github_events import item_changed, pull
 from tests.support.waiting import until
 
 MINTING = "/access_tokens$"
@@ -32,7 +33,8 @@ def test_app_polls_and_announces_and_renews_its_token(rig, key, flow, repo):
     flow.echo(1).wait_reason("Posted", "Announced")
     assert [said["user"]["login"] for said in rig.github.comments(repo, 1)] == ["loopkeeper[bot]"]
     assert len(rig.github.seen("POST", MINTING)) == 1
-    assert "now shares" in flow.send(rig.github.open_pull(repo, 2, body="Closes #1", author="loopkeeper[bot]"))
+    unpolled = pull(repo, 2, body="Closes #1", author="loopkeeper[bot]")
+    assert "now shares" in flow.send(item_changed("opened", repo, unpolled))
 
     rig.github.token_lifetime = 302  # it is renewed five minutes before its end
     rig.github.installation_tokens.clear()
