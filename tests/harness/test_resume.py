@@ -36,7 +36,6 @@ def test_agent_killed_in_mid_turn_is_told_to_carry_on(rig, model, coder):
 
 def test_missing_transcript_is_reported_and_the_prompt_is_given_again(rig, coder):
     coder.start(prompt="the prompt").tell("forgotten")
-    coder.process().suspend()
     coder.lose_transcript()
     coder.kill()
     coder.tell("the sequel")

@@ -10,10 +10,10 @@ import pytest
 
 from tests.support.echo import wait_message
 from tests.support.fake_model import Run
-from tests.support.harness_setup import CARRY_ON, UNATTENDED
+from tests.support.harness_setup import CARRY_ON, UNATTENDED, harness_config
 
 MESSAGES = 100
-KILLS = {"harness": 8, "launcher": 2, "node-agent": 4, "operator": 3, "tmux": 3}
+KILLS = {"harness": 10, "node-agent": 4, "operator": 3, "tmux": 3}
 
 
 def kill(rig, coder, victim):
@@ -24,7 +24,7 @@ def kill(rig, coder, victim):
     if not (process := coder.process()):
         return False
     server = rig.tmux("display-message", "-p", "#{pid}", check=False).stdout.strip()
-    if pid := {"harness": process.pid, "launcher": coder.pid, "tmux": server}[victim]:
+    if pid := {"harness": process.pid, "tmux": server}[victim]:
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(pid), signal.SIGKILL)
             return True
@@ -64,6 +64,8 @@ def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, cod
 
 
 def test_message_to_a_frozen_agent_arrives_once(rig, coder):
+    # tmux would wake a stopped process that is its own child.
+    coder.configure(command=["sh", "-c", '"$@"; exit', "sh", *harness_config(coder.kind)["command"]])
     frozen = coder.start(prompt="the prompt").process()
     frozen.suspend()
     name = coder.send("while frozen")

@@ -24,6 +24,7 @@ CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
 CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 
 _TRANSCRIPTS = {"claude": "home/.claude/projects/*/*.jsonl", "codex": "home/.codex/sessions/*/*/*/*.jsonl"}
+_STATUS_FILES = "home/.claude/sessions/*.json"
 _TURNS = {"claude": ('"type":"user"', '"turn_duration"'), "codex": ('"task_started"', '"task_complete"')}
 _FRAMED = re.compile(
     r"\[loopkeeper message (?P<id>\w{16})\][^\n]*\n\n(?P<text>.*?)\n\n\[end of message (?P=id)\]", re.S
@@ -141,7 +142,15 @@ class Coder(Echo):
         """Wait for the end of the turn, on disk too: a program writes its transcript a little later."""
         begun, ended = _TURNS[self.kind]
         self.wait(lambda: (text := self.own_transcript).rfind(ended) > text.rfind(begun), "the end of the turn")
+        self.wait(self._calls_itself_idle, "the program to say so")
         return self.wait_activity("Idle")
+
+    def _calls_itself_idle(self):
+        """The status lags by up to 2 s, so it may have missed a short turn altogether."""
+        if self.kind == "claude":
+            return not any('"status":"busy"' in path.read_text() for path in self.dir.glob(_STATUS_FILES))
+        title = self.rig.tmux("display-message", "-p", "-t", f"={self.tmux}:", "#{pane_title}", check=False)
+        return "Ready" in title.stdout
 
     def wait_screen(self, text):
         self.wait(lambda: text in self.screen, f"{text!r} on the screen")
@@ -166,7 +175,7 @@ class Coder(Echo):
         self.keys("End", "Enter")
 
     def kill(self):
-        """SIGKILL, as the kernel would when memory runs out: to the program itself, not to a launcher around it."""
+        """SIGKILL, as the kernel would when memory runs out: to the program itself, not to a wrapper around it."""
         if process := self.process():
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
