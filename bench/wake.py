@@ -17,16 +17,21 @@ def run() -> list[Figure]:
             coder = Coder(rig, model, kind, f"github:octo/wake#{number}")
             coder.configure()
             coder.start(prompt="the prompt")
-            idle = [_until_heard(coder, f"{kind}, idle, round {n}.") for n in range(ROUNDS)]
+            idle = [_until_heard(coder.settle(), f"{kind}, idle, round {n}.") for n in range(ROUNDS)]
             coder.configure({"idle": {"suspendAfter": "1s"}})
-            asleep = []
-            for n in range(ROUNDS):
-                rig.wait_phase(coder.name, "Suspended")
-                asleep.append(_until_heard(coder, f"{kind}, suspended, round {n}."))
-            rig.wait_phase(coder.name, "Suspended")
+            asleep = [_until_heard(_suspended(coder), f"{kind}, suspended, round {n}.") for n in range(ROUNDS)]
+            _suspended(coder)
             figures.append(median_ms(f"message to an idle {title}, until its model request", idle))
             figures.append(median_ms(f"message to a suspended {title}, until its model request", asleep, goal))
     return figures
+
+
+def _suspended(coder: Coder) -> Coder:
+    # The pane first: the phase may still be that of the round before.
+    dead = ("display-message", "-p", "-t", f"={coder.tmux}:", "#{pane_dead}")
+    coder.wait(lambda: coder.rig.tmux(*dead).stdout.strip() == "1", "the harness to be stopped")
+    coder.rig.wait_phase(coder.name, "Suspended")
+    return coder
 
 
 def _until_heard(coder: Coder, text: str) -> float:
@@ -34,6 +39,4 @@ def _until_heard(coder: Coder, text: str) -> float:
     coder.send(text)
     coder.wait_heard(text)
     first = next(request for request in coder.model.requests[seen:] if text in request.heard)
-    coder.wait(lambda: not coder.observed.get("suspended"), "it to be awake")
-    coder.settle()
     return first.at - started

@@ -66,8 +66,8 @@ def test_idle_agent_is_suspended_and_woken_in_the_same_conversation(rig, model, 
     assert not alive(pid)
     assert "the prompt" in coder.screen
 
-    coder.tell("wake up")
-    assert coder.messages == ["the prompt", "wake up"]
+    coder.send("wake up")
+    coder.wait_messages(["the prompt", "wake up"])
     coder.wait(lambda: len(coder.events("session.suspended")) == 2, "the second suspension")
     rig.wait_phase(coder.name, "Suspended")
     with Terminal(["tmux", "attach", "-t", coder.tmux], rig.env):
