@@ -131,6 +131,14 @@ def test_kill_and_delete_leave_nothing_of_a_harness_that_ignores_signals(rig, re
     assert f"hello from {pids[2]}" in deleted.transcript
 
 
+def test_harness_that_ignores_sigterm_is_hung_up_on_before_it_is_killed(rig, item):
+    rig.configure(sh("trap '' TERM; trap 'echo goodbye; exit' HUP; echo ready; while :; do sleep 0.05; done"))
+    rig.apply(item.ref)
+    until(lambda: "ready" in item.transcript, "the traps")
+    item.set_state("killed")
+    assert "goodbye" in item.transcript
+
+
 def test_dead_tmux_server_brings_back_running_and_retained_sessions(rig, repo):
     rig.configure(echo.config())
     running, retained = Echo(rig, f"{repo}#1").start(restartPolicy="OnMessage"), Echo(rig, f"{repo}#2").start()

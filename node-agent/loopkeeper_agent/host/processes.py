@@ -49,16 +49,22 @@ async def stop(mark: int, grace: float) -> int:
         if overdue > 10:
             raise OSError(f"processes {pids} survive SIGKILL")
         for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
                 if overdue >= 0:
                     os.kill(pid, signal.SIGKILL)
                 elif pid not in told:
-                    os.kill(pid, signal.SIGTERM)
+                    os.kill(pid, signal.SIGHUP if _ignores(pid, signal.SIGTERM) else signal.SIGTERM)
                     os.kill(pid, signal.SIGCONT)  # a stopped process would not hear it
             told.add(pid)
         await asyncio.sleep(pause)
         pause = min(pause * 2, 0.1)
     return len(told)
+
+
+def _ignores(pid: int, number: int) -> bool:
+    """An interactive shell ignores SIGTERM, and would sit out the grace."""
+    mask = Path(f"/proc/{pid}/status").read_bytes().partition(b"\nSigIgn:")[2].split()[0]
+    return bool(int(mask, 16) >> (number - 1) & 1)
 
 
 def which(program: str, path: str | None) -> str | None:
