@@ -139,6 +139,7 @@ spec:
                     type: integer
                     description: With the process runner, the exit status of the run.
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
             default: {}
           apiVersion:

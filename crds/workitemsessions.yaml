@@ -242,9 +242,6 @@ spec:
                   - reason
                   type: object
                 type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
               observed:
                 description: What the node agent sees. Only the agent writes this.
                 properties:
@@ -343,6 +340,7 @@ spec:
                     type: boolean
                     description: The agent has stopped the session so that it can move to another node.
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
             default: {}
           apiVersion:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import ConfigDict, Field
 
-from loopkeeper_api.meta import Model, Resource, rules
+from loopkeeper_api.meta import ATOMIC, Model, Resource, rules
 from loopkeeper_api.session import MAX_TEXT
 
 MAX_WAITING = 1000
@@ -63,7 +63,7 @@ class MessageStatus(Progress):
     """When it was first handed to a node."""
     finished_at: datetime | None = None
     """When it was delivered or failed. Pruning counts from here."""
-    observed: Progress | None = None
+    observed: Progress | None = Field(None, json_schema_extra=ATOMIC)
     """What the node agent reports."""
 
 

@@ -25,6 +25,10 @@ def rules(*pairs: tuple[str, str]) -> Json:
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
+# For what has one writer. The API server then tracks its ownership as a whole, which makes every write cheaper.
+ATOMIC: Json = {"x-kubernetes-map-type": "atomic"}
+
+
 class Model(BaseModel):
     """snake_case in Python, camelCase on the wire. Fields from a newer release are ignored."""
 

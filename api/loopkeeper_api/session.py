@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import ConfigDict, Field, field_validator
 
 from loopkeeper_api import workitem
-from loopkeeper_api.meta import Condition, Model, Resource, rules
+from loopkeeper_api.meta import ATOMIC, Condition, Model, Resource, rules
 from loopkeeper_api.names import TmuxName, as_tmux_name
 from loopkeeper_api.workitem import WorkItem
 
@@ -176,11 +176,9 @@ class SessionStatus(Model):
     """Whether the work item has its comment. Never goes back to false."""
     announcement_url: str | None = Field(None, alias="announcementURL")
     """The address of that comment."""
-    conditions: list[Condition] = Field(
-        [], json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
-    )
+    conditions: list[Condition] = []
     """Scheduled, Ready and Announced; Resumed and NodeDraining where they apply."""
-    observed: Observed | None = None
+    observed: Observed | None = Field(None, json_schema_extra=ATOMIC)
 
     @field_validator("tmux_session")
     @classmethod

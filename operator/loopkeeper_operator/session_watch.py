@@ -81,10 +81,24 @@ def _registry(state: OperatorState) -> kopf.OperatorRegistry:
     return registry
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf copies each body to compare it with the last, also when no handler asks for the difference."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        pass
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True  # so that a namespaced Role is enough
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffBase()
     settings.watching.server_timeout = kube.WATCH_SERVER_TIMEOUT
     settings.watching.client_timeout = kube.WATCH_CLIENT_TIMEOUT
     settings.networking.request_timeout = kube.REQUEST_TIMEOUT

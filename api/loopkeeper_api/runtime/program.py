@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import sys
@@ -16,6 +17,7 @@ from loopkeeper_api.runtime.settings import address, setting
 
 def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Run until SIGTERM or SIGINT. /metrics is served at LOOPKEEPER_METRICS_ADDRESS, if that is set."""
+    gc.freeze()  # what the imports made is most of the heap, and each full collection would walk it
     _log_as_json()
     if listen := address("METRICS_ADDRESS"):
         prometheus_client.start_http_server(listen[1], addr=listen[0])

@@ -75,7 +75,8 @@ def _command(local: LocalDir, choices: Choices, part: str) -> tuple[list[str], d
         case "etcd":
             return _etcd(local), {}
         case "kube-apiserver":
-            return _api_server(local, choices), {}
+            # A fifth of its time goes to collecting garbage, unless it may use some more memory.
+            return _api_server(local, choices), {"GOGC": "300"}
         case "supervisor":
             return [sys.executable, "-m", "loopkeeper_cli.local.supervisor", str(local.root)], {}
     node = {"LOOPKEEPER_RUN_DIR": choices.run_dir, "LOOPKEEPER_DATA_DIR": str(local.data)}
