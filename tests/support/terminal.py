@@ -1,6 +1,7 @@
 """A program on a real pseudo-terminal, and the screen that a person would see."""
 
 import contextlib
+import signal
 
 import pexpect
 import pyte
@@ -19,6 +20,11 @@ class Screen(pyte.Screen):
             super().select_graphic_rendition(*attributes)
 
 
+def _heed_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, and all that the job starts inherits that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Terminal:
     """`with Terminal(["tmux", "attach"], rig.env) as terminal:`"""
 
@@ -28,7 +34,9 @@ class Terminal:
         self._stream = pyte.ByteStream(self.screen)
         env = {"LANG": "C.UTF-8", **env, "TERM": "xterm-256color"}
         program, *args = map(str, argv)
-        self._child = pexpect.spawn(program, args, env=env, dimensions=(rows, columns), cwd=cwd)
+        self._child = pexpect.spawn(
+            program, args, env=env, dimensions=(rows, columns), cwd=cwd, preexec_fn=_heed_ctrl_c
+        )
         self._child.delaybeforesend = None
 
     def __enter__(self):
