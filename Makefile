@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Further arguments for pytest, like: make test ARGS="-k respawn"
 ARGS ?=
 
-.PHONY: install test lint format generate pin demo demo-down images push e2e bench chaos
+.PHONY: install test test-long lint format generate pin demo demo-down images push e2e bench chaos
 
 install: .venv/installed
 
@@ -16,7 +16,11 @@ install: .venv/installed
 
 test: install
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not long" $(ARGS)
+
+test-long: install
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest --numprocesses 3 -m long $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -51,7 +55,7 @@ push:
 
 e2e: install
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest tests/harness_long tests/browser tests/e2e $(ARGS)
+	$(BIN)/pytest tests/browser tests/e2e $(ARGS)
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)

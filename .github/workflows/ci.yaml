@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: make lint test
+      - run: make lint test test-long
 
   e2e:
     # The runner has a Docker engine, so the suite takes its kind provider.

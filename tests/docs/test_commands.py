@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from tests.support import echo
 from tests.support.checkout import ROOT, fresh_clone, installer_env
 from tests.support.rig import MESSAGES, clean_env, run
@@ -54,6 +56,7 @@ def follow(page, env, directory):
         return shell.raw.decode()
 
 
+@pytest.mark.long
 def test_the_readme_from_a_fresh_clone(tmp_path):
     clone = fresh_clone(tmp_path / "loopkeeper")
     env = clean_env(tmp_path / "home") | installer_env() | {"XDG_STATE_HOME": str(tmp_path / "state")}
@@ -69,6 +72,7 @@ def test_the_readme_from_a_fresh_clone(tmp_path):
     assert run(["git", "status", "--porcelain"], env, cwd=clone).stdout == ""
 
 
+@pytest.mark.long
 def test_the_guide_to_embedded_mode(tmp_path):
     env = clean_env(tmp_path / "home")
     try:

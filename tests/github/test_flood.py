@@ -1,12 +1,15 @@
 import http.client
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.github_flow import fenced
 from tests.support.waiting import until
 
 ITEMS = (1, 15)
 
 
+@pytest.mark.long
 def test_400_comments_arrive_once_while_the_receiver_is_killed(rig, flow, repo):
     def send(numbered):
         position, webhook = numbered

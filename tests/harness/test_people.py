@@ -147,3 +147,14 @@ def test_turn_that_a_person_interrupts_lets_the_next_message_in(rig, model, code
     coder.keys("Escape")
     coder.wait_heard("the sequel")
     assert coder.messages in (["the prompt", "think hard", "the sequel"], ["the prompt", "the sequel"])
+
+
+def test_message_that_meets_a_restart_arrives_whole_while_somebody_is_attached(rig, coder):
+    coder.start(prompt="the prompt").settle()
+    with Terminal(["tmux", "attach", "-t", coder.tmux], rig.env):
+        pid = coder.pid
+        coder.kill()
+        coder.wait(lambda: coder.pid != pid, "the restart")
+        coder.tell("to the last letter")
+    assert coder.messages == ["the prompt", "to the last letter"]
+    assert coder.observed["restarts"] == 1

@@ -20,6 +20,7 @@ def pids(rig):
     return {part: facts["pid"] for part, facts in status.items()}
 
 
+@pytest.mark.long
 def test_two_clusters_side_by_side_from_up_to_purge(rig, repo, tmp_path):
     scratch = tmp_path / ("it's a long päth #{1} 100% " + "x" * 120) / ("y" * 120)
     rig.configure(echo.config())

@@ -10,6 +10,7 @@ from tests.support.rig import SCRIPTS, clean_env, exported, run
 
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
+@pytest.mark.long
 def test_pip_install_then_a_session_outside_the_checkout(source, tmp_path):
     clone, venv = fresh_clone(tmp_path / "clone"), tmp_path / "venv"
     python, tools = venv / "bin/python", installer_env() | {"PATH": f"{SCRIPTS}:/usr/bin:/bin"}

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
+import time
 from pathlib import Path
 
 from loopkeeper_agent.harness.base import Conversation, Launch, Outgoing, Place, Terminal, bracketed
-from loopkeeper_agent.harness.coding_agent import CodingAgent, Report
+from loopkeeper_agent.harness.coding_agent import STARTING, CodingAgent, Report
 from loopkeeper_agent.harness.framing import framed
 from loopkeeper_agent.harness.input_box import InputBox
 from loopkeeper_agent.harness.transcripts import Entry, Transcripts, Turn, text_of
@@ -48,6 +49,8 @@ _ACTIVITY = {"Starting": None, "Ready": Activity.IDLE, "Action Required": Activi
 # sure that there is a draft, since Ctrl-C would otherwise quit or interrupt. Each Ctrl-E goes to a line's end.
 _SET_ASIDE = "\x05" * 200 + "\x1b[200~ \x1b[201~\x03"
 _BRING_BACK = "\x1b[A\x1b[A\x7f"
+# Just after it calls itself ready, Codex may still hold an Enter back, and then the keys that follow cancel it.
+_SETTLES_IN = 3.0
 _ELSEWHERE = Cause(reason="InputHidden", message="a side conversation or a subagent is on screen; attach and go back")
 
 
@@ -59,6 +62,7 @@ class CodexAdapter(CodingAgent):
         super().__init__(place, harness, Transcripts(place.host, self._home / "sessions", _ROLLOUTS, _meaning))
         self._is_main: dict[str, bool] = {}
         self._elsewhere = False
+        self._first_ready = (0, 0.0)  # the pid, and when
 
     def watched(self) -> list[Path]:
         return [self.handover.directory]
@@ -111,6 +115,8 @@ class CodexAdapter(CodingAgent):
         if not title:
             return Report()
         activity, thread = _ACTIVITY.get(title["state"], Activity.BUSY), title["thread"]
+        if activity and self._first_ready[0] != terminal.pid:
+            self._first_ready = terminal.pid, time.monotonic()
         if box and "from main thread" in box.footer:
             self._is_main[thread] = False
         if thread not in self._is_main and box:
@@ -127,6 +133,8 @@ class CodexAdapter(CodingAgent):
         return False
 
     def obstacle(self, box: InputBox, attached: bool) -> Cause | None:
+        if (box.draft or attached) and time.monotonic() < self._first_ready[1] + _SETTLES_IN:
+            return STARTING
         return _ELSEWHERE if self._elsewhere else None
 
     def keystrokes(self, message: Outgoing, box: InputBox, attached: bool) -> str:

@@ -26,14 +26,16 @@ from loopkeeper_agent.harness.handover import MAX_OFFER_BYTES, Handover
 from loopkeeper_agent.harness.input_box import InputBox, input_box, offers_choice
 from loopkeeper_agent.harness.transcripts import Transcripts, Turn
 from loopkeeper_api.config import Harness
+from loopkeeper_api.quantities import NEVER
 from loopkeeper_api.session import Activity, Cause
 
 _STATUS_LAG = 3.0  # how long a program may go on calling itself idle after its turn has begun
 _TYPING_PAUSE = 2.0
 _PATIENCE = 45.0  # idle for this long without a receipt: the message has gone astray
+_PATIENCE_WHEN_STUCK = 15.0  # with the message itself still in the box
 _LOOK_AGAIN = 1.0
 
-_STARTING = Cause(reason="Starting", message="the harness is starting")
+STARTING = Cause(reason="Starting", message="the harness is starting")
 _DIALOG = Cause(reason="NeedsInput", message="the harness shows a dialog or a question; attach and answer it")
 _COVERED = Cause(reason="InputHidden", message="a menu or another view covers the input box; attach and close it")
 _TYPING = Cause(reason="Typing", message="a person is typing in the terminal")
@@ -119,7 +121,7 @@ class CodingAgent(Adapter):
         again = _LOOK_AGAIN if terminal.attached or report.background or not self._box else None
         match activity:
             case None:
-                return Look(now, not_ready=_STARTING, again=_LOOK_AGAIN / 4)
+                return Look(now, not_ready=STARTING, again=_LOOK_AGAIN / 4)
             case Activity.NEEDS_INPUT:
                 return Look(now, activity, _DIALOG, again=again)
             case Activity.BUSY:
@@ -159,7 +161,9 @@ class CodingAgent(Adapter):
         if await self.handover.take_back(message):
             return Receipt.MISSING
         self._idle_since = self._idle_since or time.monotonic()
-        if time.monotonic() - self._idle_since < _PATIENCE or (terminal.attached and self._box.draft):
+        stuck = message.id in self._box.draft  # and so no person's draft, which we would wait for
+        patience = _PATIENCE_WHEN_STUCK if stuck else NEVER if terminal.attached and self._box.draft else _PATIENCE
+        if time.monotonic() - self._idle_since < patience:
             return Receipt.PENDING
         if attempt.pasted:  # it may be stuck in the box, or unread by a frozen program, and yet arrive
             await self.host.stop(self.place.mark)

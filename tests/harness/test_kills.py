@@ -32,6 +32,7 @@ def kill(rig, coder, victim):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, coder):
     chance = random.Random(os.environ.get("SEED", "1"))
     coder.configure({"backoff": {"initial": "100ms", "max": "200ms"}}, **UNATTENDED[coder.kind])
@@ -63,6 +64,7 @@ def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, cod
     assert "while you were working" in model.requests[-1].heard
 
 
+@pytest.mark.long
 def test_message_to_a_frozen_agent_arrives_once(rig, coder):
     # tmux would wake a stopped process that is its own child.
     coder.configure(command=["sh", "-c", '"$@"; exit', "sh", *harness_config(coder.kind)["command"]])

@@ -1,3 +1,0 @@
-from tests.harness.conftest import coder, kind, model
-
-__all__ = ["coder", "kind", "model"]
