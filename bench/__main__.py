@@ -7,7 +7,7 @@ import platform
 
 import psutil
 
-BENCHES = ("core", "peer", "webhooks", "wake", "cli", "crowd", "scale")
+BENCHES = ("core", "peer", "webhooks", "wake", "cli", "crowd", "scale", "churn")
 
 
 def main() -> None:

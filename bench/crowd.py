@@ -1,13 +1,13 @@
-"""1,000 real tmux sessions on one agent: running, idle, then suspended, then gone."""
+"""1,000 real tmux sessions on one agent: running, idle, then suspended."""
 
 import time
 from collections.abc import Iterator
 
 import psutil
 
-from bench.measure import Figure, cluster, idle_figures, resident_mb, wait_for_phase
+from bench.measure import Figure, cluster, idle_figures, wait_for_phase
 from tests.support import echo
-from tests.support.rig import SESSIONS, Rig
+from tests.support.rig import Rig
 from tests.support.waiting import until
 
 _COUNT = 1000
@@ -18,7 +18,9 @@ def run() -> Iterator[Figure]:
     config = echo.config(harnesses={"cat": _CAT}, maxSessionsPerNode=_COUNT + 1, announce={"enabled": False})
     with cluster(config) as rig:
         item, began = echo.Echo(rig, "octo/talk#1").start(), time.monotonic()
-        _create(rig, "first")
+        for number in range(1, _COUNT + 1):
+            rig.apply(f"octo/repo#{number}", harness="cat", restartPolicy="OnMessage")
+        wait_for_phase(rig, "Running", _COUNT + 1)
         yield Figure("1,000 real sessions created and Running", time.monotonic() - began, "s")
         began = time.monotonic()
         item.send("hello")
@@ -35,24 +37,6 @@ def run() -> Iterator[Figure]:
         until(lambda: len(_node_processes(rig)) < 10, "the recorders to end", 120)
         note = "agent, host helper and tmux; proportional set size"
         yield Figure("node memory with 1,000 suspended", _node_mb(rig), "MB", at_most=300, note=note)
-
-        levels = []
-        for name in ("second", "third", None):
-            rig.api.delete(SESSIONS)
-            until(lambda: not rig.tmux_sessions() or time.sleep(1), "the sessions to be cleared", 600)
-            levels.append(resident_mb(rig.pid("node-agent")))
-            if name:
-                _create(rig, name)
-        note = f"{levels[0]:.0f} MB, then {levels[-1]:.0f} MB"
-        yield Figure(
-            "agent memory after 3,000 create-and-delete cycles / 1,000", levels[-1] / levels[0], "x", note=note
-        )
-
-
-def _create(rig: Rig, repo: str) -> None:
-    for number in range(1, _COUNT + 1):
-        rig.apply(f"octo/{repo}#{number}", harness="cat", restartPolicy="OnMessage")
-    wait_for_phase(rig, "Running", _COUNT + (repo == "first"))
 
 
 def _node_processes(rig: Rig) -> set[psutil.Process]:

@@ -7,10 +7,10 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from bench.measure import Figure, cluster, cpu_seconds, idle_figures, peak_mb, resident_mb, wait_for_phase, writes
+from bench.measure import Figure, cluster, cpu_seconds, idle_figures, peak_mb, wait_for_phase, writes
 from loopkeeper_cli.local.directory import NAMESPACE, NODE
 from tests.support import echo
-from tests.support.rig import SESSIONS, Rig
+from tests.support.rig import Rig
 from tests.support.waiting import until
 
 _AGENTS = 100
@@ -18,10 +18,9 @@ _PARTS = ("kube-apiserver", "etcd", "operator", "receiver")
 
 
 def run() -> Iterator[Figure]:
-    with _simulated() as (rig, item):
+    with simulated() as (rig, item):
         small = yield from _rush(rig, item, 1000)
-        yield from _cycles(rig, item)
-    with _simulated() as (rig, item):
+    with simulated() as (rig, item):
         large = yield from _rush(rig, item, 10_000)
         for name, before, after in zip(("time", "operator memory"), small, large, strict=True):
             yield Figure(f"{name} at 10,000 / at 1,000", after / before, "x", at_most=12)
@@ -38,7 +37,7 @@ def run() -> Iterator[Figure]:
 
 
 @contextmanager
-def _simulated() -> Iterator[tuple[Rig, echo.Echo]]:
+def simulated() -> Iterator[tuple[Rig, echo.Echo]]:
     """With one real session, on the real agent, which takes no more."""
     with cluster(echo.config(maxSessionsPerNode=101, announce={"enabled": False})) as rig:
         item = echo.Echo(rig, "octo/talk#1").start()
@@ -52,7 +51,7 @@ def _simulated() -> Iterator[tuple[Rig, echo.Echo]]:
                 agents.kill()
 
 
-def _fill(rig: Rig, repo: str, count: int) -> None:
+def fill(rig: Rig, repo: str, count: int) -> None:
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: rig.apply(f"octo/{repo}#{number}"), range(1, count + 1)))
     wait_for_phase(rig, "Running", count + 1)
@@ -62,7 +61,7 @@ def _rush(rig: Rig, item: echo.Echo, count: int) -> Generator[Figure, None, tupl
     large, sent = count > 1000, []
     used = {part: cpu_seconds(rig.pid(part)) for part in _PARTS}
     with ThreadPoolExecutor(1) as pool:
-        began, filling = time.monotonic(), pool.submit(_fill, rig, "rush", count)
+        began, filling = time.monotonic(), pool.submit(fill, rig, "rush", count)
         while not filling.done():
             sent.append(time.monotonic())
             item.send("hello")
@@ -78,18 +77,3 @@ def _rush(rig: Rig, item: echo.Echo, count: int) -> Generator[Figure, None, tupl
     note = f"of {len(waits)}; median {waits[len(waits) // 2] * 1000:.0f}"
     yield Figure(f"slowest message during the rush of {count:,}", waits[-1] * 1000, "ms", at_most=1000, note=note)
     return took, memory
-
-
-def _cycles(rig: Rig, item: echo.Echo) -> Iterator[Figure]:
-    """The first thousand are there already."""
-    levels, others = [], f"{rig.api.path(SESSIONS)}?fieldSelector=metadata.name!={item.name}"
-    for batch in range(10):
-        if batch:
-            _fill(rig, f"cycle{batch}", 1000)
-        rig.api.request("DELETE", others)
-        wait_for_phase(rig, "Running", 1)
-        levels.append(resident_mb(rig.pid("operator")))
-    note = "MB after each 1,000: " + " ".join(f"{level:.0f}" for level in levels)
-    yield Figure(
-        "operator memory after 10,000 create-and-delete cycles / 1,000", levels[-1] / levels[0], "x", note=note
-    )
