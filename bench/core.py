@@ -11,7 +11,7 @@ from tests.support.rig import Rig
 from tests.support.waiting import until
 
 _TRIVIAL = {"kind": "command", "command": ["bash", "-c", "echo $EPOCHREALTIME $$ >>~/starts; exec cat"]}
-_TRIALS = 50
+_TRIALS = 40
 
 
 def run() -> Iterator[Figure]:
@@ -26,24 +26,26 @@ def run() -> Iterator[Figure]:
             yield Figure(f"{part} memory with 100 sessions", resident_mb(rig.pid(part)), "MB", limit, note="resident")
 
 
-def _nth_start(rig: Rig, ref: str, number: int) -> tuple[float, int]:
-    time.sleep(SETTLE)
+def _starts(rig: Rig, ref: str) -> list[list[str]]:
     file = rig.session_dir(ref) / "home/starts"
-    lines = until(lambda: file.exists() and file.read_text().split("\n")[number:-1], f"a start of {ref}")
-    at, pid = lines[0].split()
-    return float(at), int(pid)
+    return [line.split() for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+
+def _nth_start(rig: Rig, ref: str, number: int) -> float:
+    time.sleep(SETTLE)
+    return float(until(lambda: _starts(rig, ref)[number:], f"a start of {ref}")[0][0])
 
 
 def _start(rig: Rig, ref: str) -> float:
     began = time.time()
     rig.apply(ref, harness="trivial")
-    return _nth_start(rig, ref, 0)[0] - began
+    return _nth_start(rig, ref, 0) - began
 
 
 def _respawn(rig: Rig, ref: str) -> float:
-    pid, began = _nth_start(rig, ref, 0)[1], time.time()
+    pid, began = int(_starts(rig, ref)[0][1]), time.time()
     os.kill(pid, signal.SIGKILL)
-    return _nth_start(rig, ref, 1)[0] - began
+    return _nth_start(rig, ref, 1) - began
 
 
 def _say(item: echo.Echo) -> float:

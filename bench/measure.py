@@ -84,8 +84,8 @@ def writes(rig: Rig) -> float:
     return sum(s.value for s in samples if s.labels["resource"] in ours and s.labels["verb"] not in _READS)
 
 
-def idle_figures(rig: Rig, parts: Sequence[str], seconds: int = 60) -> Iterator[Figure]:
-    time.sleep(20)  # for the Events that are still on their way
+def idle_figures(rig: Rig, parts: Sequence[str], seconds: int = 40) -> Iterator[Figure]:
+    time.sleep(10)  # for the Events that are still on their way
     written, used = writes(rig), {part: cpu_seconds(rig.pid(part)) for part in parts}
     time.sleep(seconds)
     for part, before in used.items():

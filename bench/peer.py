@@ -17,7 +17,7 @@ from bench.plain_github import PlainGitHub
 from tests.support import github_events
 from tests.support.waiting import until
 
-_TRIALS = 30
+_TRIALS, _SLOW_TRIALS = 30, 10
 _BURST, _BURSTS = 50, 3
 _NO_MORE_FOR = 10  # seconds without a start, after which the rest of a burst counts as lost
 _numbers = itertools.count(101)  # all of one length: the-loop mistakes item 1 for item 15
@@ -29,8 +29,8 @@ def run() -> Iterator[Figure]:
         for contender in both:
             _start(contender, 100)  # not counted: the first is slow for both
         for delay, where, start_goal, comment_goal in ((0, "", 1.0, 0.8), (0.2, ", GitHub at 200 ms", 0.2, 0.2)):
-            github.delay, pause = delay, SETTLE + 8 * delay
-            items = [next(_numbers) for _ in range(_TRIALS)]
+            github.delay, pause = delay, SETTLE + 5 * delay
+            items = [next(_numbers) for _ in range(_SLOW_TRIALS if delay else _TRIALS)]
             starts = _in_turns([partial(_start, one, pause=pause) for one in both], items)
             yield from _compare(f"webhook to harness started{where}", starts, start_goal)
             *comments, floors = _in_turns([*(partial(_comment, one, pause=pause) for one in both), floor.trial], items)
@@ -91,5 +91,5 @@ def _burst(contender: Contender) -> tuple[float, int]:
         len(starts := contender.started(numbers)) < _BURST and time.monotonic() < max([began, *starts]) + _NO_MORE_FOR
     ):
         time.sleep(1)
-    time.sleep(10)  # for the announcements, which would slow the other's turn
+    time.sleep(4)  # for the announcements, which would slow the other's turn
     return max(starts) - began, _BURST - len(starts)
