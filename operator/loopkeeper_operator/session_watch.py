@@ -12,6 +12,7 @@ import structlog
 
 from loopkeeper_api.labels import GROUP, VERSION
 from loopkeeper_api.runtime import kube
+from loopkeeper_api.runtime.program import until_one_ends
 from loopkeeper_operator.state import OperatorState
 
 log = structlog.get_logger()
@@ -30,13 +31,11 @@ async def watch_sessions(state: OperatorState) -> None:
             restart.clear()
             await _relist(state)
             try:
-                await kopf.operator(
-                    registry=_registry(state),
-                    settings=_settings(),
-                    standalone=True,
-                    namespaces=[state.kube.namespace],
-                    stop_flag=restart,
+                # Not kopf.operator(): as it ends, that waits 5 s for every newer task, ours too, and cancels them.
+                tasks = await kopf.spawn_tasks(
+                    registry=_registry(state), settings=_settings(), standalone=True, namespaces=[state.kube.namespace]
                 )
+                await until_one_ends(*tasks, restart.wait())
             except Exception as error:  # kopf ends on whatever its own retries do not cure
                 log.warning("watch.failed", kind=kube.SESSIONS.kind, error=repr(error))
                 await asyncio.sleep(1)

@@ -94,13 +94,19 @@ def test_session_that_is_merely_missing_lasts_for_the_grace_period(rig, item):
     until(lambda: not alive(pid), "the orphan to be cleared")
 
 
-def test_killed_etcd_comes_back_with_everything(rig, item):
+def test_our_parts_carry_on_after_etcd_and_the_api_server_are_killed(rig, item):
     item.start()
+    pids = {part: rig.pid(part) for part in ("operator", "receiver", "node-agent")}
     rig.kill("etcd")
+    rig.kill("kube-apiserver")
     rig.wait_ready()
     item.send("after")
     item.wait_messages(["after"])
+    Echo(rig, item.ref + "0").start()
     assert len(item.starts) == 1
+    assert {part: rig.pid(part) for part in pids} == pids
+    os.kill(pids["operator"], signal.SIGTERM)  # kopf has taken the signal over anew
+    until(lambda: not alive(pids["operator"]), "the operator to end")
 
 
 def test_with_the_api_server_away_the_agent_ends_nothing_and_still_respawns(rig, item):
