@@ -1,10 +1,13 @@
 import socket
 
+import pytest
+
 from loopkeeper_api.layout import RELAY_SOCKET
 from tests.support.waiting import until
 
 
-def test_agent_that_dies_before_reading_a_reply_leaves_no_tmux_client(rig, item):
+@pytest.mark.parametrize("next_to_die", ["node-agent", "session-host"])
+def test_agent_that_dies_before_reading_a_reply_leaves_no_tmux_client(rig, item, next_to_die):
     def clients():
         return rig.tmux("list-clients", "-F", "#{client_pid}").stdout.split()
 
@@ -13,7 +16,7 @@ def test_agent_that_dies_before_reading_a_reply_leaves_no_tmux_client(rig, item)
         relay.connect(str(rig.run_dir / RELAY_SOCKET))
         relay.sendall(b"list-keys\n" * 100)  # more output than the socket holds
         relay.recv(1)
-    rig.kill("node-agent")
+    rig.kill(next_to_die)
     item.send("hello")
     item.wait_messages(["hello"])
     until(lambda: len(clients()) == 1, lambda: f"one client, not {clients()}")

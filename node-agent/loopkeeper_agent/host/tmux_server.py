@@ -30,6 +30,7 @@ async def relay(listener: socket.socket, run_dir: Path) -> None:
             path = tmux_socket(run_dir)
             path.parent.mkdir(mode=0o700, exist_ok=True)
             client = await asyncio.create_subprocess_exec(
+                *("setpriv", "--pdeathsig", "KILL", "--"),  # the next helper would not know it; the server lives on
                 *("tmux", "-u", "-f", "/dev/null", "-S", path, "-C"),
                 # Without ignore-size: tmux honours a watcher's only while some client lacks it.
                 *("new-session", "-A", "-s", CONTROL_SESSION, "-f", "no-output", "sh", "-c", _NOTE),
