@@ -200,17 +200,7 @@ class TmuxRunner:
         elif live:
             self._agent.seats.keep(holding.item)
         if pane:
-            state = (
-                session.spec.state
-                if not session.running
-                else "suspended"
-                if asleep
-                else "running"
-                if live
-                else "exited"
-            )
-            doing = {Activity.NEEDS_INPUT: ", needs input"}.get(look.activity, "") if look and look.activity else ""
-            again = min(again, await self._tend(pane, f"{state}{doing}{', paused' * session.spec.paused}"))
+            again = min(again, await self._tend(pane, _status_line(session, pane, look, asleep=asleep)))
         return Outcome(
             pane=PaneState.LIVE if live else PaneState.DEAD if pane else PaneState.ABSENT,
             activity=look.activity if look else None,
@@ -252,6 +242,20 @@ class TmuxRunner:
     def _name_taken(session: Session) -> CannotStart:
         name = session.status.tmux_session
         return CannotStart("NameTaken", f"tmux has a session {name} that is not ours; rename it or end it")
+
+
+def _status_line(session: Session, pane: Pane, look: Look | None, *, asleep: bool) -> str:
+    if not session.running:
+        words = [str(session.spec.state)]
+    elif asleep:
+        words = ["suspended"]
+    else:
+        words = ["running" if pane.live else "exited"]
+    if look and look.activity is Activity.NEEDS_INPUT:
+        words.append("needs input")
+    if session.spec.paused:
+        words.append("paused")
+    return ", ".join(words)
 
 
 def _first_message(letters: list[Letter]) -> str:
