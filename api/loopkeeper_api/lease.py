@@ -1,6 +1,7 @@
 """An agent's Lease: its heartbeat, and what it holds."""
 
 import json
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,10 @@ from loopkeeper_api.meta import Model, Resource
 from loopkeeper_api.names import TmuxName
 
 AGENT_SELECTOR = f"{labels.COMPONENT}=node-agent"
+
+# Kubernetes refuses a Lease whose annotations pass 256 KiB, and its node would then look silent.
+_MAX_HOLDINGS = 240_000
+_MAX_ACTIVE = 180_000
 
 
 def lease_name(node: str) -> str:
@@ -26,6 +31,19 @@ class Active(NamedTuple):
 
     resource: str
     tmux_session: TmuxName
+
+
+def holdings(active: Mapping[str, Active], stored: Sequence[str]) -> dict[str, str]:
+    """The annotations that say what a node holds, given by directory name. What does not fit is cut from the end."""
+    listed, size = {}, 0
+    for directory, entry in active.items():
+        size += len(json.dumps({short_id(directory): entry}, separators=(",", ":")))
+        if size > _MAX_ACTIVE:
+            break
+        listed[short_id(directory)] = entry
+    text = json.dumps(listed, separators=(",", ":"), sort_keys=True)
+    ids = [short_id(directory) for directory in stored[: (_MAX_HOLDINGS - len(text)) // 11]]
+    return {labels.ACTIVE: text, labels.STORED: " ".join(ids)}
 
 
 class LeaseSpec(Model):

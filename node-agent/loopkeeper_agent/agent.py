@@ -82,7 +82,10 @@ class Agent:
         await transcript.trim(place, self._state.config.current.retention.max_transcript_size)
 
     def _active(self) -> dict[str, Active]:
-        items = self._keepers.keys() | self._state.tmux.panes.keys()
+        """Dead panes come last, since a Lease may have no room for all."""
+        panes = self._state.tmux.panes
+        dead = {item for item, pane in panes.items() if not pane.live}
+        items = sorted((self._keepers.keys() | panes.keys()) - dead) + sorted(dead)
         return {item: active for item in items if (active := self._keeper(item).active)}
 
     def _wake_all(self) -> None:

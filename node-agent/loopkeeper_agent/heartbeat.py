@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -12,14 +11,13 @@ import structlog
 from loopkeeper_agent.host_client import HostError
 from loopkeeper_agent.state import AgentState
 from loopkeeper_api import labels
-from loopkeeper_api.lease import Active, lease_name, short_id
+from loopkeeper_api.lease import Active, holdings, lease_name
 from loopkeeper_api.meta import Json
 from loopkeeper_api.runtime.kube import LEASES, KubeError
 from loopkeeper_api.runtime.settings import required, setting
 
 log = structlog.get_logger()
 
-_MAX_ANNOTATIONS = 240_000  # Kubernetes takes 256 KiB
 _SETTLE = 0.25
 
 
@@ -57,12 +55,8 @@ class Heartbeat:
             annotations[labels.LOCAL_DIR] = local
         if agent.connected:
             with contextlib.suppress(HostError):
-                self._stored = [short_id(path.name) for path in await agent.host.glob(agent.sessions_dir, "*")]
-            active = json.dumps(
-                {short_id(item): a for item, a in sorted(self._active().items())}, separators=(",", ":")
-            )
-            annotations[labels.ACTIVE] = active
-            annotations[labels.STORED] = " ".join(self._stored[: max(_MAX_ANNOTATIONS - len(active), 0) // 11])
+                self._stored = [path.name for path in await agent.host.glob(agent.sessions_dir, "*")]
+            annotations |= holdings(self._active(), self._stored)
         return annotations
 
     async def _renew(self, annotations: dict[str, str]) -> None:

@@ -4,20 +4,32 @@ import os
 import signal
 from datetime import UTC, datetime
 
+from loopkeeper_api import names, workitem
+from loopkeeper_api.lease import Active, holdings
 from tests.support import echo
 from tests.support.echo import Echo, alive, condition, wait_message
 from tests.support.waiting import until
 
 
-def add_node(rig, name):
+def add_node(rig, name, holds=None):
     rig.api.create("nodes", {"metadata": {"name": name}})
     metadata = {
         "name": f"loopkeeper-{name}",
         "labels": {"loopkeeper.dev/component": "node-agent"},
-        "annotations": {"loopkeeper.dev/node": name, "loopkeeper.dev/ready": "true"},
+        "annotations": {"loopkeeper.dev/node": name, "loopkeeper.dev/ready": "true"} | (holds or {}),
     }
     renewed = datetime.now(UTC).isoformat(timespec="microseconds")
     rig.api.create("leases", {"metadata": metadata, "spec": {"holderIdentity": "pod", "renewTime": renewed}})
+
+
+def test_a_node_with_more_sessions_than_its_lease_can_name_is_still_heard(rig, repo):
+    items = [workitem.parse(f"github:{repo}#{number}") for number in range(1, 6001)]
+    active = {names.directory_name(item): Active(names.resource_name(item), names.tmux_name(item)) for item in items}
+    add_node(rig, "crowded", holdings(active, list(active)))
+    rig.wait_phase(rig.apply(f"{repo}#9999", nodeName="crowded"), "Starting")
+    for number in (1, 2, 5000):  # the first two are named as running, and the last only as stored
+        name = rig.apply(f"{repo}#{number}")
+        assert until(lambda n=name: rig.session(n)["status"].get("nodeName"), "a node") == "crowded"
 
 
 def test_full_node_makes_sessions_wait_oldest_first(rig, repo):
