@@ -55,7 +55,7 @@ class Heartbeat:
             annotations[labels.LOCAL_DIR] = local
         if agent.connected:
             with contextlib.suppress(HostError):
-                self._stored = [path.name for path in await agent.host.glob(agent.sessions_dir, "*")]
+                self._stored = await agent.host.names(agent.sessions_dir)
             annotations |= holdings(self._active(), self._stored)
         return annotations
 

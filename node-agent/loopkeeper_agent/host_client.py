@@ -87,6 +87,9 @@ class HostClient:
         """Matches with their sizes, sorted by path."""
         return {Path(path): size for path, size in await self._call("glob", path=str(directory), pattern=pattern)}
 
+    async def names(self, directory: Path) -> list[str]:
+        return list(await self._call("names", path=str(directory)))
+
     async def move(self, path: Path, to: Path) -> None:
         await self._call("move", path=str(path), to=str(to))
 

@@ -31,9 +31,9 @@ async def scan(agent: AgentState) -> None:
         if keep != NEVER and agent.connected and time.monotonic() >= scanned + min(keep, 3600):
             scanned = time.monotonic()
             try:
-                for path in await agent.host.glob(agent.sessions_dir, "*"):
-                    if not agent.sessions.find(path.name):
-                        agent.wake(path.name)
+                for item in await agent.host.names(agent.sessions_dir):
+                    if not agent.sessions.find(item):
+                        agent.wake(item)
             except HostError as error:
                 log.warning("retention.failed", error=str(error))
 

@@ -55,6 +55,14 @@ def glob(path: str, pattern: str) -> list[tuple[str, int]]:
     return found
 
 
+def names(path: str) -> list[str]:
+    """What a directory holds, in order. For thousands of entries it is far cheaper than `glob`."""
+    try:
+        return sorted(os.listdir(path))
+    except FileNotFoundError:
+        return []
+
+
 def move(path: str, to: str) -> None:
     os.replace(path, to)
 

@@ -73,6 +73,7 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
             "append": files.append,
             "makeDirectories": files.make_directories,
             "glob": files.glob,
+            "names": files.names,
             "move": files.move,
             "remove": lambda path: asyncio.to_thread(files.remove, path),
             "watch": watches.watch,
