@@ -23,6 +23,7 @@ from tests.support.rig import Rig
 CONFIG = echo.config(
     "--orphan",
     **listening(REPO, pollInterval="3s", maxMessagesPerHour=1_000_000),
+    maxSessionsPerNode=1000,  # so that sessions which wrongly stay show as such, and not as a full node
     # By default a harness that is killed again and again waits up to five minutes, on purpose.
     backoff={"initial": "200ms", "max": "2s"},
 ) | {"reactions": {"enabled": True}}

@@ -38,6 +38,8 @@ def check_all(rig, people, faults, last_fault):
         found += _messages(item, own, people.ended, outcomes)
         found += _announcements(rig, item)
         found += _harnesses(item, people.ended, faults)
+        if item.deleted:  # no promise: a crash between a start and its note lets a poll bring it back
+            outcomes[f"sessions deleted that {'came back' if rig.session(item.name) else 'stayed so'}"] += 1
     print(f"{people.summary()}, {sum(len(item.starts) for item in people.items)} harness starts:", dict(outcomes))
     if not outcomes["Delivered"]:
         found.append(Violation("nothing tested", "no message was delivered"))

@@ -145,6 +145,26 @@ def test_deleted_session_is_not_started_again_by_its_old_label(rig, polled, repo
     assert polled.sessions() == []
 
 
+def test_session_that_came_and_went_while_the_operator_was_away_stays_deleted(rig, polled, repo):
+    def noted():
+        return [key for key in rig.api.get("configmaps", "loopkeeper-starts").get("data", {}) if repo[5:] in key]
+
+    supervisor = rig.pid("supervisor")
+    rig.api.patch("configmaps", "loopkeeper-starts", {"data": {f"001000000000.{polled.name(9)}": "[]"}})
+    until(lambda: not noted(), "an old note to be forgotten")
+    os.kill(supervisor, signal.SIGSTOP)
+    rig.kill("operator")
+    polled.send(rig.github.label(repo, 1))
+    rig.api.delete(SESSIONS, polled.name(1))
+    rig.github.label(repo, 2)
+    os.kill(supervisor, signal.SIGCONT)
+    polled.echo(2).wait_starts(1)
+    polled.wait_polls()
+    assert polled.sessions() == [f"github:{repo}#2"] and len(noted()) == 2
+    rig.github.comment(repo, 1, "/loop start")
+    polled.echo(1).wait_starts(1)
+
+
 def test_labelled_pull_request_gets_its_branch_reviews_checks_and_statuses(rig, flow, repo):
     rig.github.open_pull(repo, 5, branch="feature/x", at=time.time() - 3600)
     flow.configure(pollInterval="200ms")

@@ -11,7 +11,7 @@
   verbs: [get, list, watch, delete]
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-poller]
+  resourceNames: [loopkeeper-poller, loopkeeper-starts]
   verbs: [get, patch]
 # Kubernetes cannot limit a create to one name.
 - apiGroups: [""]
@@ -32,6 +32,10 @@
   resources: [configmaps]
   resourceNames: [loopkeeper-poller]
   verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [loopkeeper-starts]
+  verbs: [patch]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}
 

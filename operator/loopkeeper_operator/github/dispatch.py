@@ -6,12 +6,14 @@ from enum import StrEnum
 
 from loopkeeper_api.meta import Json
 from loopkeeper_api.names import resource_name
+from loopkeeper_api.quantities import NEVER
 from loopkeeper_api.runtime.kube import MESSAGES, SESSIONS, Kube, KubeError
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_operator.github import position
 from loopkeeper_operator.github.directory import Directory, closed_by
 from loopkeeper_operator.github.events import Event, ItemEvent
-from loopkeeper_operator.github.routing import route
+from loopkeeper_operator.github.routing import may_start, route
+from loopkeeper_operator.github.starts import Starts
 from loopkeeper_operator.github.steps import Create, Done, Ignore, Send, Update
 
 _CONFLICTS = 25
@@ -35,6 +37,7 @@ class Outcome:
 class Dispatcher:
     def __init__(self, kube: Kube, config: LiveConfig, directory: Directory) -> None:
         self._kube, self._config, self._directory = kube, config, directory
+        self._starts = Starts(kube)
         self._turns = asyncio.Semaphore(_WRITES_AT_ONCE)
 
     async def dispatch(self, event: Event, *, patience: float = 0, doubt: bool = True) -> Outcome:
@@ -46,6 +49,9 @@ class Dispatcher:
         notes: list[str] = []
         conflicts, clock = 0, asyncio.get_running_loop().time
         deadline = clock() + patience
+        if isinstance(event, ItemEvent) and event.polled and may_start(event):
+            for start in await self._starts.of(event.item):
+                self._directory.remember(event.item, start)
         while True:
             config = self._config.current
             match step := route(event, config, self._directory.facts(event, config.github)):
@@ -93,6 +99,8 @@ class Dispatcher:
                 return False
             raise
         self._cache(reply)
+        if isinstance(step, Create) and self._config.current.github.poll_interval != NEVER:
+            await self._starts.note(step.item, step.start)
         return True
 
     async def _send(self, step: Send) -> bool:

@@ -71,7 +71,15 @@ class Journal:
 
     @staticmethod
     def of(session: Session) -> "Journal":
-        return _parse(session.metadata.annotations.get(JOURNAL, "[]"))
+        return Journal.parse(session.metadata.annotations.get(JOURNAL, "[]"))
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "Journal":
+        try:
+            return Journal(_ENTRIES.validate_json(text))
+        except ValidationError:  # edited by hand
+            return Journal()
 
     def text(self) -> str:
         return json.dumps([entry.wire() for entry in self.entries], separators=(",", ":"))
@@ -102,11 +110,3 @@ class Journal:
 
 
 _ENTRIES = TypeAdapter(tuple[Entry, ...])
-
-
-@lru_cache(maxsize=1024)
-def _parse(text: str) -> Journal:
-    try:
-        return Journal(_ENTRIES.validate_json(text))
-    except ValidationError:  # edited by hand
-        return Journal()

@@ -22,6 +22,7 @@ from loopkeeper_operator.github.objects import Repository
 from loopkeeper_operator.github.position import Access, Position, Positions
 from loopkeeper_operator.github.reading import Reader
 from loopkeeper_operator.github.routing import screen
+from loopkeeper_operator.github.starts import Starts
 from loopkeeper_operator.state import OperatorState
 
 log = structlog.get_logger()
@@ -29,6 +30,7 @@ log = structlog.get_logger()
 # GitHub's lists are not one snapshot, and an element can show up in one after a newer element has.
 _OVERLAP = timedelta(seconds=60)
 _LONGEST_PAUSE = 60.0  # after a failure, whatever the interval
+_LONGEST_OUTAGE = timedelta(days=1)  # for which starts stay noted
 _CREDENTIALS = "credentials"
 _NEVER_STORED = (400, 409, 413, 422)  # the API server's answers to one event, as opposed to all
 
@@ -38,7 +40,7 @@ class Poller:
         self._state, self._github = state, github
         self._directory = Directory(state.sessions)
         self._dispatcher = Dispatcher(state.kube, state.config, self._directory)
-        self._positions = Positions(state.kube)
+        self._positions, self._starts = Positions(state.kube), Starts(state.kube)
         self._readers: dict[int, Reader] = {}
         # For each entry of github.repositories: from when on a repository that it newly brings is read.
         self._begin: dict[str, float] = {}
@@ -58,10 +60,12 @@ class Poller:
             config = self._state.config.current.github
             try:
                 await self._positions.load()
+                began = self._on_github(time.time())
                 access = await self._round(config)
                 self._report(access)
                 await self._positions.save_access(access)
                 troubled = bool(config.repositories) and not all(each.ok for each in access)
+                await self._starts.forget(before=began - (_LONGEST_OUTAGE if troubled else _OVERLAP))
             except KubeError as error:
                 log.warning("poll.failed", error=str(error))
                 troubled = True

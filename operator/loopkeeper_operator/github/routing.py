@@ -152,7 +152,7 @@ def _act_without_session(entry: Entry, event: ItemEvent, config: Config, facts: 
         "metadata": {"name": name, "annotations": annotations},
         "spec": {"workItem": str(event.item), "prompt": prompt[:MAX_TEXT]},
     }
-    return Create(body, f"started the session {name} for {event.item}")
+    return Create(body, f"started the session {name} for {event.item}", event.item, entry)
 
 
 def _deliver(event: ItemEvent, key: str, text: str, config: Config, facts: Facts) -> Step:

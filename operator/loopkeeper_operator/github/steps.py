@@ -38,6 +38,8 @@ class Facts:
 class Create:
     body: Json
     note: str
+    item: WorkItem
+    start: Entry
 
 
 @dataclass(frozen=True)
