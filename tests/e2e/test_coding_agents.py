@@ -58,6 +58,7 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     model.on(title, Run("echo hi >>README && git commit --quiet --all --message Greet && git push --quiet"))
     github.open_issue(repo, 1, title=title)
     deliver(github.label(repo, 1))
+    assert any(key.endswith(session.name) for key in release.get("configmap", "loopkeeper-starts")["data"])
     session.wait_heard(model, title)
     bare, branch = git_server.path(repo), "loopkeeper/issue-1"
     until(lambda: git(bare, "branch", "--list", branch), lambda: f"the agent's push:\n{session.screen}")
