@@ -65,7 +65,7 @@ class WorkItem:
         return hash(self.key)
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=1024)
 def parse(ref: str) -> WorkItem:
     """Read a ref in any of its spellings. Raises ValueError with the forms that are allowed."""
     if len(ref) > MAX_REF_LENGTH:
