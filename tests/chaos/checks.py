@@ -131,7 +131,7 @@ def _is_true(item, said, status, heard, ended):
         case "Delivered", None:
             return heard
         case "Delivered", "Unconfirmed":
-            return any(said.at <= ended.get(start["pid"], -1) and start["at"] <= finished for start in item.starts)
+            return any(said.at <= ended.get(start["at"], -1) and start["at"] <= finished for start in item.starts)
         case "Failed", "SessionClosed":
             return not heard and _closed(item, said.at, finished)
     return False
@@ -151,14 +151,14 @@ def _harnesses(item, ended, faults):
         pid, began = start["pid"], start["at"]
         if not start["alone"]:
             yield Violation("running twice", f"{item.ref} started {pid} beside another")
-        if pid not in ended or pid in faults.harnesses_killed:
+        if began not in ended or began in faults.harnesses_killed or ended[began] >= item.killed_since:
             continue
-        if any(max(began, ended[pid] - 5) - 0.5 <= kill <= ended[pid] for kill in faults.tmux_kills):
+        if any(max(began, ended[began] - 5) - 0.5 <= kill <= ended[began] for kill in faults.tmux_kills):
             continue
-        if causes := [at for at in requests if ended[pid] - _SLOWEST_EFFECT <= at <= ended[pid]]:
+        if causes := [at for at in requests if ended[began] - _SLOWEST_EFFECT <= at <= ended[began]]:
             requests.remove(causes[0])
         else:
-            yield Violation("ended without cause", f"{item.ref}: {pid} ran from {began:.2f} to {ended[pid]:.2f}")
+            yield Violation("ended without cause", f"{item.ref}: {pid} ran from {began:.2f} to {ended[began]:.2f}")
 
 
 def _strays(rig):

@@ -82,14 +82,13 @@ class Faults:
 
     def _kill_harness(self, roll):
         def living():
-            items = list(self._people.current.values())
-            return [
-                item.pid for item in items if item.starts and item.pid not in self._people.ended and alive(item.pid)
-            ]
+            latest = [start for item in list(self._people.current.values()) for start in item.starts[-1:]]
+            return [start for start in latest if start["at"] not in self._people.ended and alive(start["pid"])]
 
-        pids = until(living, "a live harness", timeout=180)
-        self.harnesses_killed.add(pid := pids[int(roll * len(pids))])
-        _signal(pid, signal.SIGKILL)
+        starts = until(living, "a live harness", timeout=180)
+        start = starts[int(roll * len(starts))]
+        self.harnesses_killed.add(start["at"])
+        _signal(start["pid"], signal.SIGKILL)
 
     def _expire_token(self, roll):
         github, file = self._rig.github, self._rig.local.secrets / "LOOPKEEPER_GITHUB_TOKEN"

@@ -36,6 +36,7 @@ class Item(Echo):
     def __init__(self, rig, number):
         super().__init__(rig, f"github:{REPO}#{number}")
         self.number, self.deleted = number, False
+        self.killed_since = math.inf  # as it stands now
         self.said, self.closures, self.asked_to_end = [], [], []
         # The harness's own notes are the judge, so they are kept off the disk that gets filled.
         self._home = self.dir / "home"
@@ -52,7 +53,7 @@ class Item(Echo):
 class People:
     def __init__(self, rig, count, seed):
         self.items, self.current = [], {}
-        self.ended = {}  # a harness's pid, to when it was first seen dead
+        self.ended = {}  # when a harness started, to when it was first seen dead; a long run reuses pids
         self._rig, self._numbers, self._stopping, self._over = rig, itertools.count(1), threading.Event(), False
         self._failures = []
         self._threads = [
@@ -130,6 +131,7 @@ class People:
         closed = item.closures and item.closures[-1].end == math.inf
         if state != "running" and not closed:
             item.closures.append(Closure(time.monotonic()))
+        item.killed_since = min(item.killed_since, time.monotonic()) if state == "killed" else math.inf
         if state == "killed":
             item.asked_to_end.append(time.monotonic())
         self._insist(lambda: self._rig.patch(item.name, state=state, paused=paused))
@@ -163,14 +165,14 @@ class People:
                 time.sleep(0.2)
 
     def _note_deaths(self):
-        sizes, living = {}, set()
+        sizes, living = {}, {}
         while not self._over:
             for item in list(self.items):
                 log = item.dir / "home/log.jsonl"
                 if log.exists() and sizes.get(item) != (size := log.stat().st_size):
                     sizes[item] = size
-                    living |= {start["pid"] for start in item.starts} - self.ended.keys()
-            for pid in [pid for pid in living if not alive(pid)]:
-                self.ended[pid] = time.monotonic()
-                living.remove(pid)
+                    living |= {s["at"]: s["pid"] for s in item.starts if s["at"] not in self.ended}
+            for began in [began for began, pid in living.items() if not alive(pid)]:
+                self.ended[began] = time.monotonic()
+                del living[began]
             time.sleep(0.2)
