@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 import structlog
 
+from loopkeeper_agent.harness.base import Place
 from loopkeeper_agent.host_client import HostError
 from loopkeeper_agent.process_runner import STARTED
 from loopkeeper_agent.state import AgentState
 from loopkeeper_agent.tmux.control import TmuxError
+from loopkeeper_api.layout import SessionDir
 from loopkeeper_api.runtime.program import until_one_ends
 from loopkeeper_api.session import Cause
 
@@ -60,6 +62,10 @@ async def _follow_tmux(
             agent.seats.keep(item)
     for run in await agent.host.glob(agent.sessions_dir, f"*/runs/*{STARTED}"):
         agent.wake(run.parent.parent.name)  # it has no pane by which to find it, if its resource has gone
+    marks = await agent.host.marks()
+    for item in await agent.host.names(agent.sessions_dir):
+        if Place(agent.host, SessionDir(agent.sessions_dir / item)).mark in marks:
+            agent.wake(item)  # nor has what outlived the tmux server
     agent.connected, agent.outage = True, None
     log.info("host.connected", tmux=tmux.version, sessions=len(tmux.panes))
     wake_all()

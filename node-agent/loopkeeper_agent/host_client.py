@@ -116,6 +116,9 @@ class HostClient:
     async def marked(self, mark: int) -> list[int]:
         return list(await self._call("marked", mark=mark))
 
+    async def marks(self) -> set[int]:
+        return set(await self._call("marks"))
+
     async def stop(self, mark: int, grace: float = 5) -> int:
         """End every process with the mark. Returns how many there were."""
         return int(await self._call("stop", grace, mark=mark, grace=grace))

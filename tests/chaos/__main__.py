@@ -24,6 +24,7 @@ CONFIG = echo.config(
     "--orphan",
     **listening(REPO, pollInterval="3s", maxMessagesPerHour=1_000_000),
     maxSessionsPerNode=1000,  # so that sessions which wrongly stay show as such, and not as a full node
+    clearOrphansAfter="2s",  # the default is longer than the checker waits
     # By default a harness that is killed again and again waits up to five minutes, on purpose.
     backoff={"initial": "200ms", "max": "2s"},
 ) | {"reactions": {"enabled": True}}

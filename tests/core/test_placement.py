@@ -95,6 +95,17 @@ def test_agent_that_comes_back_clears_what_has_moved(rig, item):
     until(lambda: not alive(pid) and not rig.tmux_sessions(), "the old harness to be cleared")
 
 
+def test_what_outlived_tmux_and_its_resource_while_the_agent_was_away_is_ended(rig, item):
+    rig.configure(echo.config("--stubborn", clearOrphansAfter="1s"))
+    start = item.start().starts[-1]
+    os.kill(rig.pid("node-agent"), signal.SIGSTOP)
+    rig.kubectl("delete", "wis", item.name)
+    rig.tmux("kill-server")
+    assert alive(start["orphan"])
+    rig.kill("node-agent")
+    until(lambda: not alive(start["orphan"]) and not alive(start["pid"]), "the session's processes to end")
+
+
 def test_session_that_is_merely_missing_lasts_for_the_grace_period(rig, item):
     pid = item.start().pid
     os.kill(rig.pid("node-agent"), signal.SIGSTOP)

@@ -51,7 +51,8 @@ def test_the_announced_commands_attach_before_and_after_the_agent_is_replaced(re
             terminal.wait_for(f"{repo}#15")
             terminal.resize(columns, 40)
             until(lambda: session.tmux("list-panes", "-F", "#{pane_width}").strip() == str(columns), "the new size")
-            terminal.type("echo width=$(tput cols)\r")
+            # tmux tells the shell a little later, and its redraw of the prompt could wipe an earlier answer.
+            terminal.type(f"until [ $(tput cols) = {columns} ]; do sleep 0.1; done; echo width=$(tput cols)\r")
             terminal.wait_for(f"width={columns}")
             terminal.type("\x02d")
             assert terminal.wait_exit() == 0

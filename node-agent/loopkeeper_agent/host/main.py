@@ -80,6 +80,7 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
             "which": processes.which,
             "run": processes.run,
             "marked": processes.marked,
+            "marks": processes.marks,
             "stop": processes.stop,
             "credentials": _credentials,
         }

@@ -31,6 +31,15 @@ def marked(mark: int) -> list[int]:
     return [pid for pid in psutil.pids() if _has_mark(pid, mark)]
 
 
+def marks() -> list[int]:
+    """Those that some process has."""
+    found = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            found.add(resource.prlimit(pid, _RLIMIT_LOCKS)[0])
+    return [mark for mark in found if mark >= _LOWEST_MARK]
+
+
 def _has_mark(pid: int, mark: int) -> bool:
     try:
         if resource.prlimit(pid, _RLIMIT_LOCKS)[0] != mark:
