@@ -65,7 +65,7 @@ def test_message_does_not_answer_a_question_about_the_repository(rig, model, cod
     coder.put_hook_in_workspace()
     coder.apply(prompt="1").wait_activity("NeedsInput")
     wait_message(rig, coder.send("2"), phase="Pending", reason="NeedsInput")
-    coder.keys("Escape")
+    coder.answer("Escape")
     coder.wait_messages(["1", "2"])
     assert not (coder.settle().dir / "workspace/ran").exists()
 

@@ -167,6 +167,17 @@ class Coder(Echo):
         wait_message(self.rig, name, phase="Delivered")
         return self.settle()
 
+    def answer(self, key):
+        """A dialog ignores keys just after it appears, so the key is pressed until the screen changes."""
+        before = self.screen
+
+        def taken():
+            self.keys(key)
+            with contextlib.suppress(AssertionError):
+                return until(lambda: self.screen != before, "", timeout=10)
+
+        self.wait(taken, f"the dialog to take {key}")
+
     def keys(self, *keys):
         self.rig.tmux("send-keys", "-t", f"={self.tmux}:", *keys)
 
