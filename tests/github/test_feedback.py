@@ -76,7 +76,7 @@ def test_label_is_on_while_the_agent_waits_for_a_person(rig, repo):
 
         os.kill(rig.pid("supervisor"), signal.SIGSTOP)
         rig.kill("operator")
-        coder.keys("Enter")
+        coder.answer("Enter")
         coder.wait_activity("Idle")
         os.kill(rig.pid("supervisor"), signal.SIGCONT)
         wait_labels(["bug"])

@@ -41,7 +41,7 @@ def test_message_does_not_answer_a_permission_dialog(rig, model, coder):
     assert len(model.requests) == 1
     assert not (coder.dir / "workspace/made").exists()
 
-    coder.keys("Enter")
+    coder.answer("Enter")
     coder.wait_messages(["build it", "y", "1"])
     assert (coder.dir / "workspace/made").exists()
 
@@ -54,7 +54,7 @@ def test_message_does_not_answer_a_question(rig, model, coder):
     wait_message(rig, coder.send("Left"), phase="Pending", reason="NeedsInput")
     assert len(model.requests) == 1
 
-    coder.keys("2")
+    coder.answer("2")
     coder.wait_messages(["ask me", "Left"])
     [answer] = tool_results(model)
     assert "Right" in answer
