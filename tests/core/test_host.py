@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 
 import pytest
@@ -12,11 +14,14 @@ def test_agent_that_dies_before_reading_a_reply_leaves_no_tmux_client(rig, item,
         return rig.tmux("list-clients", "-F", "#{client_pid}").stdout.split()
 
     item.start()
+    os.kill(rig.pid("node-agent"), signal.SIGSTOP)  # or it would take its connection straight back
     with socket.socket(socket.AF_UNIX) as relay:
         relay.connect(str(rig.run_dir / RELAY_SOCKET))
         relay.sendall(b"list-keys\n" * 100)  # more output than the socket holds
         relay.recv(1)
     rig.kill(next_to_die)
+    if next_to_die != "node-agent":
+        os.kill(rig.pid("node-agent"), signal.SIGCONT)
     item.send("hello")
     item.wait_messages(["hello"])
     until(lambda: len(clients()) == 1, lambda: f"one client, not {clients()}")
