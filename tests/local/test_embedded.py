@@ -1,13 +1,16 @@
 """`loopkeeper local`: a second cluster, in a long and awkward directory, beside the tests' usual one."""
 
+import fcntl
 import json
 import os
+import struct
 from pathlib import Path
 
 import psutil
 import pytest
 
 from loopkeeper_api.config import parse_config
+from loopkeeper_cli.local.directory import Choices, LocalDir
 from tests.support import echo
 from tests.support.checkout import ROOT
 from tests.support.rig import SESSIONS, Rig, clean_env, run
@@ -101,3 +104,15 @@ def test_the_example_resources_mean_the_same_however_they_are_saved(rig):
         clean = (ROOT / f"examples/{name}.yaml").read_text()
         typed = clean.replace('"github:octo/repo#15"', "github:octo/repo#15 # mine").replace("\n", "\r\n")
         assert spec(f"\ufeff{typed}") == spec(clean)
+
+
+def test_cluster_that_runs_elsewhere_is_not_taken_for_a_process_here(tmp_path):
+    local = LocalDir(tmp_path / "cluster")
+    local.locks.mkdir(parents=True)
+    local.save(Choices(str(tmp_path), {}, 2**50))
+    with (local.locks / "etcd").open("w") as lock:
+        # The holder of this kind of lock is given as -1, like one across NFS. So no `down` here: it sends signals.
+        fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+        done = run(["loopkeeper", "local", "status", "--dir", local.root], clean_env(tmp_path / "home"), check=False)
+    assert done.returncode == 1
+    assert "in use on another machine or in another container" in done.stderr

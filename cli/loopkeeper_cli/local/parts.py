@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.local import environment
 from loopkeeper_cli.local.directory import LOOPBACK, NAMESPACE, NODE, Choices, LocalDir
 
@@ -35,7 +36,11 @@ def pid(local: LocalDir, part: str) -> int | None:
             kind, *_, holder = struct.unpack(_FLOCK, fcntl.fcntl(lock, fcntl.F_GETLK, query))
     except FileNotFoundError:
         return None
-    return None if kind == fcntl.F_UNLCK else int(holder)
+    if kind == fcntl.F_UNLCK:
+        return None
+    if holder <= 0:  # as for a holder across NFS or in another container; to kill(), such a number means a crowd
+        raise Failure(f"{local.root} is in use on another machine or in another container; run this there")
+    return int(holder)
 
 
 def launch(local: LocalDir, part: str) -> subprocess.Popen[bytes] | None:
