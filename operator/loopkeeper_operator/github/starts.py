@@ -41,8 +41,7 @@ class Starts:
 
     async def _read(self) -> dict[str, str]:
         """Only the operator reads, and only it may create."""
-        body = await self._kube.get(CONFIG_MAPS, NAME)
-        data: dict[str, str] = (body or await self._kube.create(CONFIG_MAPS, {"metadata": {"name": NAME}})).get(
-            "data", {}
-        )
-        return data
+        if body := await self._kube.get(CONFIG_MAPS, NAME):
+            return dict(body.get("data", {}))
+        await self._kube.create(CONFIG_MAPS, {"metadata": {"name": NAME}})
+        return {}
