@@ -52,15 +52,15 @@ COPY --from=program /out /
 
 FROM runtime AS session-host-tools
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap curl git jq less openssh-client procps ripgrep \
+    && apt-get install --yes --no-install-recommends bubblewrap curl git iproute2 jq less openssh-client procps ripgrep \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 RUN --mount=type=secret,id=ca cd /usr/local/lib/loopkeeper \
-    && ./with-ca ./conda-install /opt/tools gh==2.102.0 'nodejs=22' \
-    && for name in gh node npm npx; do ln -s /opt/tools/bin/$name /usr/local/bin/; done \
+    && ./with-ca ./conda-install /opt/tools gh==2.102.0 git-lfs==3.7.1 'nodejs=22' uv \
+    && for name in gh git-lfs node npm npx uv uvx; do ln -s /opt/tools/bin/$name /usr/local/bin/; done \
     && ./with-ca npm install --global --prefix /usr/local --cache /tmp/npm --no-audit --no-fund \
         @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 \
     && rm -rf /tmp/* && HOME=/tmp claude --version && HOME=/tmp codex --version && find /tmp -mindepth 1 -delete
-COPY image/session-host /usr/local/lib/loopkeeper/
+COPY image/session-host image/sandbox-init /usr/local/lib/loopkeeper/
 ENV DISABLE_AUTOUPDATER=1
 USER 1000:1000
 ENTRYPOINT ["tini", "--"]

@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Further arguments for pytest, like: make test ARGS="-k respawn"
 ARGS ?=
 
-.PHONY: install test test-long lint format generate pin demo demo-down images push e2e bench chaos
+.PHONY: install test test-long test-browser lint format generate pin demo demo-down images push e2e bench chaos
 
 install: .venv/installed
 
@@ -21,6 +21,10 @@ test: install
 test-long: install
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest --numprocesses 3 -m long $(ARGS)
+
+test-browser: install
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest --numprocesses 2 tests/browser $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -42,7 +46,7 @@ pin: install
 	$(PIN) --group dev --constraints requirements.txt --output-file requirements-dev.txt
 
 demo: install
-	@scripts/demo.sh
+	@$(BIN)/python -m scripts.demo
 
 demo-down: install
 	$(BIN)/loopkeeper local down --dir .demo --purge
@@ -55,7 +59,7 @@ push:
 
 e2e: install
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest tests/browser tests/e2e $(ARGS)
+	$(BIN)/pytest tests/e2e $(ARGS)
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)

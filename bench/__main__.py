@@ -7,7 +7,10 @@ import platform
 
 import psutil
 
-BENCHES = ("core", "peer", "webhooks", "wake", "cli", "crowd", "scale", "churn")
+BENCHES = (
+    *("core", "peer", "webhooks", "lookups", "wake", "answers", "prepare", "gateway", "sandbox"),
+    *("pods", "cli", "board", "crowd", "scale", "churn"),
+)
 
 
 def main() -> None:

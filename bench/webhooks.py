@@ -75,7 +75,8 @@ def _idle_polls(flow: Flow) -> list[Figure]:
     github = flow.github
     github.open_pull(REPO, 100, body="Closes #1")
     flow.configure(pollInterval="200ms")
-    flow.wait_polls(3)
+    until(lambda: "#100" in github.comments(REPO, 1)[0]["body"], "the announcement to name the pull request")
+    flow.wait_polls(4)  # its issue has changed with that, and issues are read ten at a time
     remaining, requests = github.rate_remaining, len(github.requests)
     flow.wait_polls(POLLS)
     note = f"{POLLS} polls of a repository with {SESSIONS} sessions and one pull request"

@@ -1,9 +1,7 @@
 # For `loopkeeper local up --config`, or under `config:` in the chart's values.
 # docs/reference/config.md has every key.
 defaultHarness: claude
-harnesses:
-  claude:
-    args: [--permission-mode, acceptEdits]
+isolation: sandbox
 maxSessionsPerNode: 8
 idle:
   suspendAfter: 30m

@@ -20,6 +20,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # a test upgrades from the latest release
       - run: make lint test test-long
 
   e2e:
@@ -36,4 +37,4 @@ jobs:
           install_only: true
       - name: Make room for the images on two nodes
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - run: make e2e
+      - run: make test-browser e2e

@@ -2,24 +2,30 @@
 
 import difflib
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
 import yaml
-from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from loopkeeper_api.github_config import GitHubConfig
+from loopkeeper_api.profile_config import Profile, Tie, find_tie
 from loopkeeper_api.quantities import Duration, Interval, Size, written
+from loopkeeper_api.sandbox_config import Sandbox
+from loopkeeper_api.section import Dollars as Dollars
+from loopkeeper_api.section import HarnessName as HarnessName
+from loopkeeper_api.section import ModelName as ModelName
+from loopkeeper_api.section import Permissions as Permissions
 from loopkeeper_api.section import Section
-from loopkeeper_api.session import Runner
+from loopkeeper_api.section import VariableName as VariableName
+from loopkeeper_api.session import Isolation, Runner
 
 MAX_CONFIG_BYTES = 2**20
 
-HarnessName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
-VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
 
 class ConfigError(ValueError):
-    pass
+    def __init__(self, message: str, tie: Tie | None = None) -> None:
+        super().__init__(message)
+        self.tie = tie
 
 
 class Harness(Section):
@@ -37,6 +43,12 @@ class Harness(Section):
     """Whether it takes messages. One that does not also gets no checkout."""
     env: dict[VariableName, str] = {}
     """Environment variables. Keys and tokens belong in the credentials, not here."""
+    permissions: Permissions = "ask"
+    """ask: as the program does. edits: files, and git and gh for its branch. all (a sandbox's default): never asks."""
+    model: ModelName | None = None
+    """The model; by default the program's own. For kind command it is in LOOPKEEPER_MODEL."""
+    instructions: str = Field("", max_length=20_000)
+    """Added to the program's system prompt. For kind command they are in LOOPKEEPER_INSTRUCTIONS."""
 
     @field_validator("ready_pattern")
     @classmethod
@@ -88,6 +100,35 @@ class WebTerminal(Section):
 class Idle(Section):
     suspend_after: Duration = written("30m")
     """Stop a harness that has been idle this long with nobody attached. A message wakes it."""
+    stall_after: Duration = written("30m")
+    """Tell a person when a turn has had no model answer and no tool result for this long. Nothing is ended."""
+
+
+class Reports(Section):
+    status: bool = True
+    """Whether the announcement has a status block, and a failure that needs a person gets a comment."""
+    replies: bool = True
+    """Whether the agent's last words are posted where the message came from."""
+    questions: bool = True
+    """Whether the agent's questions are posted on the item."""
+    cost: bool = True
+    """Whether comments show what the session has cost."""
+
+
+class Budget(Section):
+    per_session: Dollars | None = None
+    """The most that a session may spend, in US dollars, unless its spec.budget says otherwise."""
+    per_day: Dollars | None = None
+    """The most that all sessions together may spend in a day (UTC), in US dollars."""
+
+
+class Price(Section):
+    input: Dollars
+    """US dollars for a million input tokens."""
+    cached_input: Dollars | None = None
+    """The same for input that is read from the model's cache; by default the price of input."""
+    output: Dollars
+    """US dollars for a million output tokens."""
 
 
 class Backoff(Section):
@@ -122,6 +163,8 @@ class Workspace(Section):
     """Whether a pull request from a fork is checked out. A checkout can carry hooks."""
     clone_url: str = Field("https://{host}/{owner}/{repo}.git", min_length=1)
     """Where to clone from."""
+    max_cache_size: Size = written("10Gi")
+    """The most that one repository's shared caches hold on a node. Past it the largest are emptied."""
 
     @field_validator("clone_url")
     @classmethod
@@ -136,10 +179,15 @@ class Workspace(Section):
 class Config(Section):
     runner: Runner = Runner.TMUX
     """The runner of a session that names none."""
+    isolation: Isolation = Isolation.SHARED
+    """shared: harnesses run side by side, with the keys. sandbox: each runs apart, with none. From its next start."""
+    sandbox: Sandbox = Sandbox()
     default_harness: str = "claude"
     """The harness of a session that names none."""
     harnesses: dict[HarnessName, Harness] = Field({})
     """Your harnesses, added to claude, codex and shell. An entry with one of those names changes it."""
+    profiles: dict[HarnessName, Profile] = {}
+    """Settings for groups of repositories."""
     max_sessions_per_node: int = Field(20, ge=0)
     """How many harnesses run on a node at once. Suspended and closed sessions do not count."""
     node_silent_after: Interval = written("40s")
@@ -153,6 +201,10 @@ class Config(Section):
     tmux: Tmux = Tmux()
     announce: Announce = Announce()
     reactions: Reactions = Reactions()
+    reports: Reports = Reports()
+    budget: Budget = Budget()
+    prices: dict[ModelName, Price] = {}
+    """What each model costs, for harnesses that report tokens and no cost."""
     idle: Idle = Idle()
     backoff: Backoff = Backoff()
     messages: Messages = Messages()
@@ -176,6 +228,21 @@ class Config(Section):
     def _default_harness_exists(self) -> Self:
         if self.default_harness not in self.harnesses:
             raise ValueError(f"defaultHarness: {self.no_such_harness(self.default_harness)}")
+        return self
+
+    @model_validator(mode="after")
+    def _profiles_can_be_chosen(self) -> Self:
+        taken = {name.lower(): f"harness {name}" for name in self.harnesses}
+        for name, profile in self.profiles.items():
+            if not profile.repositories:
+                raise ValueError(f"profiles.{name}.repositories: is empty; list those it serves, like [octo/api]")
+            if profile.harness and profile.harness not in self.harnesses:
+                raise ValueError(f"profiles.{name}.harness: {self.no_such_harness(profile.harness)}")
+            if name.lower() in taken:
+                raise ValueError(f"profiles.{name}: a label could not tell it from {taken[name.lower()]}; rename it")
+            taken[name.lower()] = f"profile {name}"
+        if tie := find_tie(self.profiles):
+            raise tie
         return self
 
     def no_such_harness(self, name: str) -> str:
@@ -212,7 +279,8 @@ def parse_config(document: str | bytes) -> Config:
     except yaml.YAMLError as error:
         raise ConfigError(f"not UTF-8 text: {str(error).splitlines()[0]}") from None
     except ValidationError as error:
-        raise ConfigError("; ".join(map(_explain, error.errors()))) from None
+        cause = error.errors()[0].get("ctx", {}).get("error")
+        raise ConfigError("; ".join(map(_explain, error.errors())), cause if isinstance(cause, Tie) else None) from None
 
 
 def _explain(error: Any) -> str:
@@ -224,6 +292,8 @@ def _explain(error: Any) -> str:
             problem = "unknown key; " + (f"did you mean {close[0]}?" if close else f"known: {', '.join(known)}")
         case "model_type" | "dict_type":
             problem = "write keys with values here, like `key: value`"
+        case "string_pattern_mismatch" if "secrets" in path:
+            problem = "write the name of a variable or a key here, like API_TEST_DB, and never the value"
         case "list_type":
             problem = "write a list here, like [one, two]"
         case _:
@@ -234,8 +304,8 @@ def _explain(error: Any) -> str:
 def _keys_beside(path: list[str]) -> list[str]:
     model: Any = Config
     for key in path[:-1]:
-        if key == "harnesses":
-            model = Harness
-            break
-        model = next(field.annotation for field in model.model_fields.values() if field.alias == key)
+        if get_origin(model) is dict:
+            model = get_args(model)[1]
+        else:
+            model = next(field.annotation for field in model.model_fields.values() if field.alias == key)
     return sorted(field.alias for field in model.model_fields.values())

@@ -28,6 +28,12 @@ def definitions() -> list[Json]:
                 _column("Harness", ".status.harness", wide=True),
                 _column("Tmux", ".status.tmuxSession", wide=True),
                 _column("Reason", '.status.conditions[?(@.type=="Ready")].reason', wide=True),
+                _column("Profile", ".status.profile", wide=True),
+                _column("Cost", ".status.observed.usage.costUSD", "number", wide=True),
+                _column("Pull request", ".status.pullRequest.ref", wide=True),
+                _column("Title", ".status.title", wide=True),
+                _column("Stage", ".status.stage"),
+                _column("Note", ".status.note"),
             ],
         ),
         _definition(

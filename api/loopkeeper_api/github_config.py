@@ -1,14 +1,14 @@
 """The `github` section of the config."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from loopkeeper_api.quantities import Interval, written
 from loopkeeper_api.section import Section
-from loopkeeper_api.workitem import GITHUB_HOST
+from loopkeeper_api.workitem import GITHUB_HOST, WorkItem
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 MAX_TEMPLATE = 10_000
@@ -54,8 +54,23 @@ def _login(text: str) -> str:
 
 def _person(login: str) -> str:
     if login.endswith("[bot]"):
-        raise ValueError(f"{login} is a bot, and bots are never heard; if it is the agent, put it in agentUsers")
+        raise ValueError(f"{login} is a bot, and cannot steer; put it in agentUsers or reviewBots")
     return login
+
+
+def _team(text: str) -> str:
+    found = re.fullmatch(r"(?:https?://[^/]+/orgs/|@)?(\w[\w.-]*)/(?:teams/)?(\w[\w.-]*)/?", text.strip(), re.ASCII)
+    if not found:
+        raise ValueError(f"{text!r} is not a team; write ORG/TEAM as in the team's address, like octo/core-devs")
+    return "/".join(found.groups())
+
+
+def _login_or_none(text: str) -> str:
+    return _login(text) if text.strip() else ""
+
+
+def _any_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _plain_spaces(text: str) -> str:
@@ -110,14 +125,28 @@ class GitHubConfig(Section):
     """OWNER/REPO or OWNER/*. Events from any other repository are ignored."""
     authorized_users: list[Annotated[Login, AfterValidator(_person)]] = []
     """The logins whose labels, comments and reviews are heard."""
+    authorized_teams: list[Annotated[str, AfterValidator(_team)]] = []
+    """ORG/TEAM. Their members are heard as authorizedUsers are."""
+    authorized_role: Annotated[Literal["write", "maintain", "admin"] | None, BeforeValidator(_any_case)] = None
+    """Whoever has this role on a repository, or a higher one, is heard there as authorizedUsers are."""
+    review_bots: list[Login] = []
+    """Bots whose reviews are heard. They can start, steer and answer nothing."""
     agent_users: list[Login] = []
     """The accounts that agents open pull requests as, if not the operator's own. They are not heard."""
     trigger_label: Label = "loopkeeper"
     """The label that starts a session. If it is empty, only `/loop start` does."""
+    trigger_assignee: Annotated[str, AfterValidator(_login_or_none)] = ""
+    """An account. Assigning an item to it starts a session."""
+    hear: Annotated[Literal["all", "mentions"], BeforeValidator(_any_case)] = "all"
+    """With mentions, a comment that does not mention the agent starts no turn, and goes along with the next message."""
     poll_interval: Interval = written("60s")
     """How often the repositories are polled. With never, only webhooks count."""
     max_messages_per_hour: int = Field(120, ge=1)
     """How many messages from GitHub a session gets in an hour. The rest wait."""
+    max_writes_per_minute: int = Field(80, ge=10)
+    """How many comments, edits, labels and reactions GitHub takes in a minute. The rest wait, questions in front."""
+    max_writes_per_hour: int = Field(500, ge=10)
+    """The same for an hour. A GitHub Enterprise Server may allow more."""
     needs_input_label: Label = ""
     """A label that is put on the item while its agent waits for a person."""
     templates: Templates = Templates()
@@ -141,8 +170,23 @@ class GitHubConfig(Section):
         wanted = (f"{owner}/{repo}".lower(), f"{owner}/*".lower())
         return any(listed.lower() in wanted for listed in self.repositories)
 
+    def lists(self, item: WorkItem) -> bool:
+        return item.github_host == self.host and self.covers(item.owner, item.repo)
+
     def is_trigger(self, label: str | None) -> bool:
-        return bool(self.trigger_label) and _plain_spaces(label or "").casefold() == self.trigger_label.casefold()
+        plain = bool(self.trigger_label) and _plain_spaces(label or "").casefold() == self.trigger_label.casefold()
+        return plain or self.label_choice(label or "") is not None
+
+    def label_choice(self, label: str) -> str | None:
+        """The NAME in a label like `loopkeeper:NAME`, which starts a session with that profile or harness."""
+        label = _plain_spaces(label)
+        before, _, name = label.rpartition(":")
+        if not self.trigger_label or label.casefold() == (self.needs_input_label or "").casefold():
+            return None
+        return (name.strip() or None) if before.strip().casefold() == self.trigger_label.casefold() else None
+
+    def is_assignee(self, login: str) -> bool:
+        return bool(login) and login.lower() == self.trigger_assignee.lower()
 
     def authorizes(self, login: str) -> bool:
         return any(listed.lower() == login.lower() for listed in self.authorized_users)

@@ -41,14 +41,44 @@ class SessionDir:
         return self.root / "transcript"
 
     @property
+    def own_branch(self) -> Path:
+        """The name of the branch that `permissions: edits` lets the agent push."""
+        return self.root / "branch"
+
+    @property
     def runs(self) -> Path:
         """The process runner's input and exit status."""
         return self.root / "runs"
 
     @property
+    def sandbox(self) -> Path:
+        """It exists for as long as a sandbox was the last to run here. No sandbox can write it."""
+        return self.root / "sandbox"
+
+    @property
+    def exchange(self) -> Path:
+        """What a sandbox can write besides the home and the workspace: its socket, and the set-up's files."""
+        return self.root / "exchange"
+
+    @property
+    def caches(self) -> Path:
+        """Where a sandbox sees the caches of its repository."""
+        return self.root / "caches"
+
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        """What a sandbox can write. Nothing outside follows a link in these, or runs what they hold."""
+        return self.home, self.workspace, self.exchange
+
+    @property
     def home(self) -> Path:
         """The harness's HOME."""
         return self.root / "home"
+
+    @property
+    def patch(self) -> Path:
+        """The change in the workspace, as git last printed it inside the sandbox."""
+        return self.exchange / "changes.patch"
 
     @property
     def workspace(self) -> Path:

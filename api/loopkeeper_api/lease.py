@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from loopkeeper_api import labels
 from loopkeeper_api.meta import Model, Resource
@@ -33,6 +35,9 @@ class Active(NamedTuple):
     tmux_session: TmuxName
 
 
+_ACTIVE = TypeAdapter(dict[str, Active], config={"defer_build": True})
+
+
 def holdings(active: Mapping[str, Active], stored: Sequence[str]) -> dict[str, str]:
     """The annotations that say what a node holds, given by directory name. What does not fit is cut from the end."""
     listed, size = {}, 0
@@ -54,6 +59,14 @@ class LeaseSpec(Model):
 class AgentLease(Resource):
     spec: LeaseSpec = LeaseSpec()
 
+    @model_validator(mode="after")
+    def _holdings_parse(self) -> Self:
+        try:
+            _ = self.active
+        except ValidationError:
+            raise ValueError(f"the annotation {labels.ACTIVE} is not as an agent writes it") from None
+        return self
+
     @property
     def node(self) -> str:
         return self.metadata.annotations.get(labels.NODE, "")
@@ -71,10 +84,13 @@ class AgentLease(Resource):
     @cached_property
     def active(self) -> dict[str, Active]:
         """By `short_id`."""
-        listed = json.loads(self.metadata.annotations.get(labels.ACTIVE, "{}"))
-        return {key: Active(*value) for key, value in listed.items()}
+        return _ACTIVE.validate_json(self.metadata.annotations.get(labels.ACTIVE, "{}"))
 
     @cached_property
     def stored(self) -> frozenset[str]:
         """The `short_id` of each session directory that the node can read."""
         return frozenset(self.metadata.annotations.get(labels.STORED, "").split())
+
+    @cached_property
+    def wanted_pods(self) -> frozenset[str]:
+        return frozenset(self.metadata.annotations.get(labels.PODS, "").split())

@@ -33,6 +33,8 @@ class MessageSpec(Model):
     """The name of a WorkItemSession in this namespace."""
     text: str = Field(min_length=1, max_length=MAX_TEXT)
     """The message. It reaches the harness as text, never as keys or commands."""
+    answers: str | None = Field(None, min_length=1, max_length=63)
+    """The id of the question that this answers. It goes ahead of waiting messages, and applies to no other question."""
 
 
 class Progress(Model):
@@ -46,6 +48,10 @@ class Progress(Model):
     """The same for people."""
     exit_code: int | None = None
     """With the process runner, the exit status of the run."""
+    reply: str | None = None
+    """The agent's last words in the turn that this message led to, with credentials masked."""
+    turn: str | None = None
+    """The id of that turn. Messages that were read in one turn share it."""
 
 
 class MessageStatus(Progress):
@@ -53,6 +59,8 @@ class MessageStatus(Progress):
 
     sequence: int | None = None
     """Its place in the session's order."""
+    text: str | None = None
+    """The message with what the operator looked up for it. It is delivered in place of spec.text."""
     node_name: str | None = None
     """The node whose agent delivers it."""
     session_uid: str | None = Field(None, alias="sessionUID")
@@ -77,3 +85,8 @@ class Message(Resource):
     def finished(self) -> bool:
         seen = self.status.observed
         return self.status.phase.finished or bool(seen and seen.phase.finished)
+
+    @property
+    def due(self) -> bool:
+        """Unfinished, and not held on purpose until a later message or until its session is continued."""
+        return not self.finished and self.status.reason not in ("HeldForNext", "BotLimit", "SessionClosed")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
@@ -18,6 +18,14 @@ def now() -> datetime:
 def seconds_left(start: datetime, duration: float) -> float:
     """Until `duration` seconds after `start`; negative once that has passed."""
     return duration - (datetime.now(UTC) - start).total_seconds()
+
+
+def why_unreadable(error: ValueError) -> str:
+    """Names the field and never its value, which may be somebody's words."""
+    if not isinstance(error, ValidationError):
+        return "it names something that is not a work item"
+    first = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]))
 
 
 def rules(*pairs: tuple[str, str]) -> Json:

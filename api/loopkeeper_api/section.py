@@ -1,8 +1,17 @@
-"""The base of every part of the config."""
+"""The base of every part of the config, and the kinds of value that several parts have."""
 
-from pydantic import ConfigDict, model_validator
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from loopkeeper_api.meta import Model
+from loopkeeper_api.session import MODEL_PATTERN
+
+HarnessName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+ModelName = Annotated[str, StringConstraints(pattern=MODEL_PATTERN)]
+Permissions = Literal["ask", "edits", "all"]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Section(Model):

@@ -9,9 +9,12 @@ from pydantic import ConfigDict, Field, field_validator
 from loopkeeper_api import workitem
 from loopkeeper_api.meta import ATOMIC, Condition, Model, Resource, rules
 from loopkeeper_api.names import TmuxName, as_tmux_name
+from loopkeeper_api.turns import GatewayCounts, LastTurn, Question, Reply, Usage, Work
 from loopkeeper_api.workitem import WorkItem
 
 MAX_TEXT = 200_000
+MAX_PRIORITY = 1_000_000
+MODEL_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,199}$"
 
 
 class State(StrEnum):
@@ -23,6 +26,11 @@ class State(StrEnum):
 class Runner(StrEnum):
     TMUX = "tmux"
     PROCESS = "process"
+
+
+class Isolation(StrEnum):
+    SHARED = "shared"
+    SANDBOX = "sandbox"
 
 
 class RestartPolicy(StrEnum):
@@ -41,6 +49,15 @@ class Phase(StrEnum):
     KILLED = "Killed"
     FAILED = "Failed"
     UNKNOWN = "Unknown"
+
+
+class Stage(StrEnum):
+    QUEUED = "Queued"
+    WORKING = "Working"
+    NEEDS_YOU = "NeedsYou"
+    IN_REVIEW = "InReview"
+    IDLE = "Idle"
+    CLOSED = "Closed"
 
 
 class PaneState(StrEnum):
@@ -81,7 +98,13 @@ class SessionSpec(Model):
     announce: bool = True
     """Whether to post one comment on the work item that says how to attach."""
     harness: str | None = Field(None, min_length=1, max_length=63)
-    """A key of harnesses in the config; by default its defaultHarness. Fixed once started."""
+    """A key of harnesses in the config; by default its profile's, or defaultHarness. Fixed once started."""
+    profile: str | None = Field(None, min_length=1, max_length=63)
+    """A key of profiles in the config that serves the repository; by default the best match. Fixed once started."""
+    model: str | None = Field(None, max_length=200, pattern=MODEL_PATTERN)
+    """The model; by default its profile's, or its harness's. A change applies when the harness next starts."""
+    priority: int | None = Field(None, ge=-MAX_PRIORITY, le=MAX_PRIORITY)
+    """Of the sessions that wait for a slot, those with a higher priority start first; by default its profile's."""
     runner: Runner | None = None
     """tmux gives a terminal, process one headless run per message; by default the config's. Fixed once started."""
     prompt: str | None = Field(None, max_length=MAX_TEXT)
@@ -94,6 +117,8 @@ class SessionSpec(Model):
     """Run on this node only. Fixed once started."""
     linked_items: list[Ref] = Field([], max_length=100)
     """Pull requests whose events come to this session."""
+    budget: float | None = Field(None, ge=0)
+    """The most that it may spend, in US dollars; by default its profile's, or the config's budget.perSession."""
 
     @field_validator("state", mode="before")
     @classmethod
@@ -117,6 +142,17 @@ class Cause(Model):
     """The cause, as one word for programs."""
     message: str
     """The cause and the way out, for people."""
+
+
+class PullRequest(Model):
+    """The session's pull request: the linked one, or the item itself."""
+
+    ref: str
+    """Like github:OWNER/REPO#NUMBER."""
+    state: str = "Open"
+    """Open, Draft, Merged or Closed."""
+    checks: str | None = None
+    """Passing, Failing or Pending, for its head commit. Unset if none is known."""
 
 
 class Observed(Model):
@@ -147,6 +183,19 @@ class Observed(Model):
     """Why the running harness does not have the earlier conversation."""
     released: bool | None = None
     """The agent has stopped the session so that it can move to another node."""
+    idle_since: datetime | None = None
+    """Since when the harness could be suspended: it is idle, nobody is attached, and no question is open."""
+    saved: bool | None = None
+    """retention.deleteAfter has passed and any unpushed work is saved, so the resource may be deleted."""
+    isolation: Isolation | None = None
+    """What the harness runs under, or last ran under. A change in the config applies at its next start."""
+    question: Question | None = None
+    last_turn: LastTurn | None = None
+    prompt_reply: Reply | None = None
+    """The agent's last words in the turn that spec.prompt led to."""
+    usage: Usage | None = None
+    work: Work | None = None
+    gateway: GatewayCounts | None = None
 
 
 class SessionStatus(Model):
@@ -154,6 +203,21 @@ class SessionStatus(Model):
 
     phase: Phase = Phase.PENDING
     """The state of the session in one word. The Ready condition gives the reason."""
+    stage: Stage | None = None
+    """Where the work stands. NeedsYou is whatever will not go on without a person."""
+    stage_reason: str | None = None
+    """Why it is at that stage, as one word for programs."""
+    note: str | None = None
+    """The same in one sentence, for people."""
+    title: str | None = None
+    """The item's title."""
+    pull_request: PullRequest | None = None
+    prompt_pending: bool | None = None
+    """The operator is looking up the item's discussion. The prompt and all messages wait for that."""
+    prompt_text: str | None = None
+    """The prompt with what was looked up. It is delivered in place of spec.prompt."""
+    over_daily_budget: bool | None = None
+    """The release has spent budget.perDay. The agent interrupts the turn and holds messages back."""
     node_name: str | None = None
     """The node that the session is placed on."""
     agent_pod: str | None = None
@@ -162,12 +226,18 @@ class SessionStatus(Model):
     """The name of the tmux session. Chosen once."""
     harness: str | None = None
     """The harness in use. Resolved once, so a changed default never switches a conversation."""
+    profile: str | None = None
+    """The profile in use, if there is one. Resolved once, together with the harness."""
     runner: Runner | None = None
     """The runner in use. Resolved once."""
     claim: int | None = None
     """Among the resources for one work item, the one with the highest claim has the session."""
     moving: bool | None = None
     """Asks the agent to stop the session once it is idle, so that it can move."""
+    yield_slot: bool | None = None
+    """Asks the agent to suspend the harness if it is still idle, because another session waits for its slot."""
+    slot_wait: str | None = None
+    """Why the harness may not start or wake: it has none of its profile's slots."""
     closed_at: datetime | None = None
     """When the session was retained or killed. Retention counts from here."""
     last_sequence: int | None = None
@@ -207,7 +277,7 @@ class Session(Resource):
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            _STAYS_ANNOUNCED, *map(_fixed_once_started, ["nodeName", "harness", "runner", "prompt"])
+            _STAYS_ANNOUNCED, *map(_fixed_once_started, ["nodeName", "harness", "profile", "runner", "prompt"])
         )
     )
 

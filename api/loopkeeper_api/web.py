@@ -1,4 +1,4 @@
-"""Where a node's web terminal listens, and so where `kubectl loop web` forwards to."""
+"""Where a node's web terminal listens, and the name of its list of sessions."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ class Door(NamedTuple):
         return self.socket(run_dir) if embedded else ("127.0.0.1", self.port)
 
 
+HUB = "the-loop-hub"
 STEER = Door("steer", 7681)
 WATCH = Door("watch", 7682)
 DOORS = {door.name: door for door in (STEER, WATCH)}

@@ -32,6 +32,7 @@ crds:
 
 storage:
   # On each node, this release uses the subdirectory that is named for its namespace.
+  # It must not be mounted noexec. On GKE's Container-Optimized OS, take /var/lib/toolbox/loopkeeper.
   hostPath: /var/lib/loopkeeper
   # A ReadWriteMany PersistentVolumeClaim for the session directories, so that they outlive a node.
   existingClaim: ""
@@ -42,10 +43,14 @@ nodes:
   tolerations: []
   affinity: {}
   priorityClassName: ""
+  # Where SELinux is enforced, pods may use a hostPath only with {type: spc_t}. That is the default on OpenShift.
+  seLinuxOptions: {}
 
 logLevel: info
 
 operator:
+  # A second operator, which takes over when the first has not renewed its Lease for this long.
+  standby: {enabled: false, leaseSeconds: 4}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
@@ -53,7 +58,7 @@ operator:
   extraVolumes: []
   extraVolumeMounts: []
   nodeSelector: {}
-  # There is one operator, so it leaves a dead node sooner than the five minutes that pods get by default.
+  # One operator works at a time, so it leaves a dead node sooner than the five minutes that pods get by default.
   tolerations:
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
@@ -96,6 +101,8 @@ nodeAgent:
 
 # Every harness of a node runs in this one pod. A change here applies to a node once you delete its pod.
 sessionHost:
+  # RollingUpdate replaces the pods at an upgrade, which restarts each harness that is not in a sandbox.
+  updateStrategy: OnDelete
   # Read docs/sizing.md before you set a memory limit.
   resources:
     requests: {cpu: 250m, memory: 1Gi}
@@ -104,11 +111,14 @@ sessionHost:
   extraVolumes: []
   extraVolumeMounts: []
   podAnnotations: {}
+  # These two are for workload identity, by which a harness signs in to Bedrock, Vertex or Foundry.
+  podLabels: {}
+  serviceAccountAnnotations: {}
   # The runtime's default forbids user namespaces, which Codex's sandbox needs. See docs/security.md.
   seccompProfile: {type: RuntimeDefault}
 
 admissionPolicy:
-  # Confines each node agent to its own node, and the operator to four annotations of a Node.
+  # Confines each node agent to its own node, and the operator to sandbox pods and four annotations of a Node.
   enabled: true
 
 # Keeps harnesses from private and link-local addresses. It needs a network plugin that enforces it.

@@ -52,12 +52,29 @@ def root(
 def list_(
     ctx: typer.Context,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep the list up to date.")] = False,
+    stage: Annotated[
+        list[str] | None,
+        typer.Option("--stage", metavar="STAGE", help="Only these: NeedsYou, InReview, Idle, Working, Queued, Closed."),
+    ] = None,
+    repo: Annotated[
+        list[str] | None, typer.Option(metavar="OWNER/REPO", help="Only this repository's. * stands for anything.")
+    ] = None,
     output: Output = None,
 ) -> None:
     """List the sessions, those that need a person first."""
     from loopkeeper_cli.plugin import listing
 
-    (listing.watch if watch else listing.show)(connect(ctx), output)
+    selection = listing.Selection.of(stage or [], repo or [])
+    (listing.watch if watch else listing.show)(connect(ctx), selection, output)
+
+
+@app.command()
+def describe(ctx: typer.Context, ref: Ref = None, work_item: WorkItemOption = None, output: Output = None) -> None:
+    """Show where a session stands: its question, last words, pull request and cost."""
+    from loopkeeper_cli.plugin import describing, sessions
+
+    ref, kubectl = one_ref(ref, work_item), connect(ctx)
+    describing.show(kubectl, sessions.require(kubectl, ref), output)
 
 
 @app.command()
@@ -68,7 +85,16 @@ def start(
     ] = None,
     work_item: WorkItemOption = None,
     harness: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A harness of the config. By default its defaultHarness.")
+        str | None, typer.Option(metavar="NAME", help="A harness of the config. By default the profile's.")
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A profile that serves the repository. By default the best match."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model. By default the profile's.")] = None,
+    budget: Annotated[str | None, typer.Option(metavar="DOLLARS", help="The most that it may spend.")] = None,
+    priority: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Of the sessions that wait, the highest starts first.")
     ] = None,
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The first message, or - to read it from standard input.")
@@ -83,14 +109,16 @@ def start(
 
     If the item has a session already, a new prompt is sent to it as a message.
     """
-    from loopkeeper_cli.plugin import attaching, messages, sessions, starting, steering
+    from loopkeeper_cli.plugin import attaching, budgets, messages, sessions, starting, steering
 
     ref, seconds = one_ref(ref, work_item), sessions.duration(timeout)
     text = None if prompt is None else messages.read_text(prompt)
     if attach:
         attaching.require_terminal()
+    dollars = None if budget is None else budgets.read_dollars(budget)
+    choices = {"harness": harness, "profile": profile, "model": model, "budget": dollars, "priority": priority}
     kubectl = connect(ctx)
-    session = starting.start(kubectl, ref, harness, text, announce=announce)
+    session = starting.start(kubectl, ref, choices, text, announce=announce)
     if wait or attach:
         session = starting.wait_started(kubectl, session, seconds)
     steering.report(session, starting.outcome(kubectl, session, hint=not attach), output)
@@ -122,6 +150,9 @@ def send(
         str | None, typer.Option("--id", metavar="NAME", help="Names the message, so that a repeat sends nothing.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when the harness has it.")] = False,
+    reply: Annotated[
+        bool, typer.Option("--reply", help="Wait for the end of the turn, and print its last words.")
+    ] = False,
     timeout: Timeout = "10m",
     output: Output = None,
 ) -> None:
@@ -134,7 +165,78 @@ def send(
     if text is None:
         raise Failure("there is nothing to send; give the text after the session, or - for standard input", 2)
     text, kubectl = messages.read_text(text), connect(ctx)
-    messages.send(kubectl, sessions.require(kubectl, ref), text, name, seconds if wait else None, output)
+    session = sessions.require(kubectl, ref)
+    messages.send(kubectl, session, text, name, seconds if wait or reply else None, output, reply=reply)
+
+
+@app.command()
+def answer(
+    ctx: typer.Context,
+    ref: Ref = None,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TEXT", help="allow, allow always, deny and why, an option's number, or your own words."
+        ),
+    ] = None,
+    work_item: WorkItemOption = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="ID", help="Answer only this question. `describe` shows its id.")
+    ] = None,
+    wait: Wait = True,
+    timeout: Timeout = "2m",
+    output: Output = None,
+) -> None:
+    """Answer the question that a session's agent asks.
+
+    The first answer wins. If the question has gone meanwhile, the answer applies to no other.
+    """
+    from loopkeeper_cli.plugin import answering, messages, sessions
+
+    if work_item is not None and ref is not None:
+        words, ref = [ref, *(words or [])], None
+    ref, seconds = one_ref(ref, work_item), sessions.duration(timeout)
+    if not words:
+        raise Failure("there is no answer; give it after the session, like allow, deny or 2", 2)
+    text, kubectl = messages.read_text(" ".join(words)), connect(ctx)
+    answering.answer(kubectl, sessions.require(kubectl, ref), text, question, seconds if wait else None, output)
+
+
+@app.command()
+def interrupt(
+    ctx: typer.Context,
+    ref: Ref = None,
+    work_item: WorkItemOption = None,
+    wait: Wait = True,
+    timeout: Timeout = "1m",
+    output: Output = None,
+) -> None:
+    """End the turn that is running. The session stays, and takes the next message."""
+    from loopkeeper_cli.plugin import sessions, steering
+
+    seconds = sessions.duration(timeout)
+    steering.interrupt(one_ref(ref, work_item), connect(ctx), seconds if wait else None, output)
+
+
+@app.command()
+def budget(
+    ctx: typer.Context,
+    ref: Ref = None,
+    amount: Annotated[
+        str | None, typer.Argument(metavar="DOLLARS", help="The new total, or `default` for the config's.")
+    ] = None,
+    work_item: WorkItemOption = None,
+    output: Output = None,
+) -> None:
+    """Show or set the most that a session may spend.
+
+    A session that has passed its budget carries on once that is raised.
+    """
+    from loopkeeper_cli.plugin import budgets
+
+    if work_item is not None and amount is None:
+        ref, amount = None, ref
+    budgets.show_or_set(one_ref(ref, work_item), connect(ctx), amount, output)
 
 
 @app.command()
@@ -158,15 +260,16 @@ def restart(
     ctx: typer.Context,
     ref: Ref = None,
     work_item: WorkItemOption = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start a new conversation in the same workspace.")] = False,
     wait: Wait = True,
     timeout: Timeout = "2m",
     output: Output = None,
 ) -> None:
-    """Restart a session's harness, in the same conversation."""
+    """Restart a session's harness. Its conversation continues, unless you ask for a fresh one."""
     from loopkeeper_cli.plugin import sessions, steering
 
     seconds = sessions.duration(timeout)
-    steering.restart(one_ref(ref, work_item), connect(ctx), seconds if wait else None, output)
+    steering.restart(one_ref(ref, work_item), connect(ctx), seconds if wait else None, output, fresh=fresh)
 
 
 @app.command()
@@ -239,28 +342,33 @@ def web(
         int | None,
         typer.Option("--port", metavar="PORT", min=1, max=65535, help="The local port. By default a free one."),
     ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Serve on this address of yours, for a phone on a private network.")
+    ] = "127.0.0.1",
 ) -> None:
-    """Serve terminals to your browser, until Ctrl-C.
+    """Serve the board to your browser, until Ctrl-C.
 
-    Without REF, each node's address lists its sessions to pick from. It needs webTerminal.enabled in the config.
+    With REF, the address opens that session. Its terminal needs webTerminal.enabled in the config.
     """
     from loopkeeper_cli.plugin import web
 
     ref = None if ref is None and work_item is None else one_ref(ref, work_item)
     if ref and node:
         raise Failure("a session is on one node; give either REF or --node", 2)
-    web.serve(connect(ctx), ref, node, port or 0, read_only=read_only)
+    web.serve(connect(ctx), ref, node, listen, port or 0, read_only=read_only)
 
 
 @app.command()
-def doctor(ctx: typer.Context, output: Output = None) -> None:
+def doctor(ctx: typer.Context, ref: Ref = None, work_item: WorkItemOption = None, output: Output = None) -> None:
     """Check the installation, and say how to fix what is wrong.
 
+    With REF, it also says which profile that work item gets, and why.
     Exits with 1 if a check fails. A warning is about something that you may not need.
     """
     from loopkeeper_cli.plugin import doctor
 
-    doctor.examine(connect(ctx), output)
+    ref = None if ref is None and work_item is None else one_ref(ref, work_item)
+    doctor.examine(connect(ctx), ref, output)
 
 
 @app.command("import")

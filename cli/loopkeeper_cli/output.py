@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 # Control characters, those that reorder or break a line, and bytes that were not UTF-8.
-_ACTS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ACTS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "grey": 90}
 
 
@@ -54,8 +54,21 @@ def dump(document: object, output: Format | None) -> bool:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Aligned as kubectl does it: one line a row, never wrapped, so that grep and awk work."""
     cells = [[visible(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    padded = ((cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)) for row in cells)
+    return ["   ".join(row).rstrip() for row in padded]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return int(wcswidth(text))
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}"
 
 
 def age(since: datetime) -> str:

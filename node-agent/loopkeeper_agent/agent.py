@@ -1,112 +1,198 @@
-"""Routing everything that happens on a node to the keeper of the work item that it concerns."""
+"""The agent's parts, wired up. What happens on the node goes to the reconciler of the work item that it concerns."""
 
 import asyncio
+import contextlib
+from functools import partial
+from pathlib import Path
 
-from loopkeeper_agent import metrics, retention, transcript
-from loopkeeper_agent.connection import stay_connected
-from loopkeeper_agent.harness.base import Place
-from loopkeeper_agent.heartbeat import Heartbeat
-from loopkeeper_agent.holding import TRANSCRIPT_TOPIC
-from loopkeeper_agent.host_client import HostError
-from loopkeeper_agent.keeper import Keeper
-from loopkeeper_agent.state import AgentState
+from loopkeeper_agent import metrics
+from loopkeeper_agent.host.client import HostClient, HostError
+from loopkeeper_agent.node.connection import Connection
+from loopkeeper_agent.node.identity import Node
+from loopkeeper_agent.node.lease import LeaseWriter
+from loopkeeper_agent.node.slots import Slots
+from loopkeeper_agent.node.status_writer import StatusWriter
+from loopkeeper_agent.runners.process import STARTED
+from loopkeeper_agent.sandbox.backend import Backend
+from loopkeeper_agent.sandbox.bubblewrap.backend import Bubblewrap
+from loopkeeper_agent.sandbox.installer import Installer
+from loopkeeper_agent.sandbox.pods import Pods
+from loopkeeper_agent.sandbox.sandbox import NodeSandboxes
+from loopkeeper_agent.session import retention
+from loopkeeper_agent.session.directory import Directory, Wiring, place_of
+from loopkeeper_agent.session.reconciler import SessionReconciler
+from loopkeeper_agent.session.watches import TRANSCRIPT_TOPIC
+from loopkeeper_agent.tmux.client import Tmux
 from loopkeeper_agent.tmux.control import TmuxError
-from loopkeeper_api.layout import SessionDir
-from loopkeeper_api.lease import Active
+from loopkeeper_agent.workspace import transcript
+from loopkeeper_api import labels, layout
+from loopkeeper_api.lease import holdings
 from loopkeeper_api.message import Message
 from loopkeeper_api.names import directory_name
+from loopkeeper_api.runtime.clock import Clock
+from loopkeeper_api.runtime.events import Recorder
 from loopkeeper_api.runtime.health import serve_health
-from loopkeeper_api.runtime.kube import Kube, KubeError
+from loopkeeper_api.runtime.kube import MESSAGES, SESSIONS, Kube, KubeError
+from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.program import until_one_ends
 from loopkeeper_api.runtime.queue import WorkQueue
-from loopkeeper_api.runtime.store import Change
+from loopkeeper_api.runtime.settings import required
+from loopkeeper_api.runtime.store import Change, Store
 from loopkeeper_api.session import Session
 
 
 class Agent:
-    def __init__(self, kube: Kube) -> None:
-        expected = (HostError, TmuxError, KubeError)
+    """An item, in the agent, is known by the name of its directory."""
+
+    def __init__(self, kube: Kube, node: Node, clock: Clock) -> None:
+        expected, run_dir = (HostError, TmuxError, KubeError), Path(required("RUN_DIR"))
+        here = f"status.nodeName={node.name}"
+        unfinished = f"{here},status.phase!=Delivered,status.phase!=Failed"
+        self._node, self._clock = node, clock
         # Many workers, because stopping a harness keeps one for up to five seconds.
         self._queue = WorkQueue("items", self._reconcile, workers=100, expected=expected)
         self._trims = WorkQueue("transcripts", self._trim, workers=2, expected=expected)
-        self._state = state = AgentState(kube, self._queue.add, self._directory_changed, self._joined)
-        self._keepers: dict[str, Keeper] = {}
-        self._heartbeat = Heartbeat(state, self._active)
-        state.sessions.listeners.append(self._session_changed)
-        state.messages.listeners.append(self._message_changed)
-        state.config.listeners.append(self._config_changed)
-        metrics.CONNECTED.set_function(lambda: state.connected)
-        metrics.PANES.set_function(lambda: len(state.tmux.panes))
+        self._config = config = LiveConfig(kube)
+        self._recorder = Recorder(kube, "loopkeeper-agent")
+        self._sessions = Store(kube, SESSIONS, Session, lambda s: [directory_name(s.item)], fieldSelector=here)
+        self._messages = Store(kube, MESSAGES, Message, lambda m: [m.spec.session], fieldSelector=unfinished)
+        self._writer = StatusWriter(self._sessions, self._messages, node.name, clock)
+        self._slots = Slots(lambda: config.current.max_sessions_per_node, self._queue.add)
+        self._host = HostClient(run_dir, self._directory_changed)
+        self._tmux = Tmux(run_dir, self._queue.add, self._joined)
+        self._connection = Connection(self._host, self._tmux, config, clock)
+        self._lease = LeaseWriter(kube, node, config, clock)
+        self._sandboxes = self._backend(run_dir)
+        self._wiring = Wiring(
+            node=node,
+            host=self._host,
+            tmux=self._tmux,
+            config=config,
+            slots=self._slots,
+            sandboxes=NodeSandboxes(node.name, self._sandboxes, Installer(self._host, node.name)),
+            reports=self._writer,
+            recorder=self._recorder,
+            messages=self._messages.find,
+            wake=self._queue.add,
+            clock=clock,
+        )
+        self._reconcilers: dict[str, SessionReconciler] = {}
+        self._stored: list[str] = []  # as last listed
+        self._sessions.listeners.append(self._session_changed)
+        self._messages.listeners.append(self._message_changed)
+        config.listeners.append(self._config_changed)
+        metrics.CONNECTED.set_function(lambda: self._connection.up)
+        metrics.PANES.set_function(lambda: len(self._tmux.panes))
+
+    def _backend(self, run_dir: Path) -> Backend:
+        if not self._node.local_dir:
+            return Pods(self._host, run_dir, self._lease.changed.set, self._queue.add)
+        local = Path(self._node.local_dir)
+        private = [local, run_dir, Path(required("CONFIG_FILE"))]
+        return Bubblewrap(self._host, [str(local / "libexec/bwrap"), "bwrap"], private)
 
     async def run(self) -> None:
-        state = self._state
         await until_one_ends(
-            serve_health(lambda: state.connected and self._heartbeat.ready),
-            state.config.follow(),
-            state.sessions.follow(),
-            state.messages.follow(),
-            state.events.run(),
+            serve_health(lambda: self._connection.up and self._lease.ready),
+            self._config.follow(),
+            self._sessions.follow(),
+            self._messages.follow(),
+            self._recorder.run(),
             self._work(),
         )
 
     async def _work(self) -> None:
-        state = self._state
-        for known in (state.config.loaded, state.sessions.synced, state.messages.synced):
+        for known in (self._config.loaded, self._sessions.synced, self._messages.synced):
             await known.wait()
         await asyncio.gather(
-            stay_connected(state, self._wake_all),
+            self._connection.run(self._take_stock, self._wake_all),
             self._queue.run(),
             self._trims.run(),
-            self._heartbeat.run(),
-            state.reporter.run(),
-            retention.scan(state),
+            self._lease.run(self._connection, self._holdings),
+            self._writer.run(),
+            retention.scan(self._config, self._wake_unclaimed, self._clock),
+            retention.limit_caches(self._host, self._node.name, self._config),
         )
 
-    def _keeper(self, item: str) -> Keeper:
-        if item not in self._keepers:
-            self._keepers[item] = Keeper(self._state, item)
-        return self._keepers[item]
+    def _reconciler(self, item: str) -> SessionReconciler:
+        if item not in self._reconcilers:
+            self._reconcilers[item] = SessionReconciler(
+                item,
+                node=self._node,
+                sessions=self._sessions,
+                writer=self._writer,
+                connection=self._connection,
+                config=self._config,
+                pane=lambda: self._tmux.panes.get(item),
+                open_directory=partial(Directory, self._wiring, item),
+                clock=self._clock,
+            )
+        return self._reconcilers[item]
 
     async def _reconcile(self, item: str) -> float | None:
-        keeper = self._keeper(item)
-        before = keeper.active
-        again = await keeper.reconcile()
-        if keeper.active != before or again is None:
-            self._heartbeat.changed.set()
-        if again is None and not keeper.deleted:
-            del self._keepers[item]
+        reconciler = self._reconciler(item)
+        before = reconciler.active
+        again = await reconciler.reconcile()
+        if reconciler.active != before or again is None:
+            self._lease.changed.set()
+        if again is None and not reconciler.deleted:
+            del self._reconcilers[item]
+            self._slots.release(item)
         return again
 
     async def _trim(self, item: str) -> None:
-        place = Place(self._state.host, SessionDir(self._state.sessions_dir / item))
-        await transcript.trim(place, self._state.config.current.retention.max_transcript_size)
+        await transcript.trim(place_of(self._host, item), self._config.current.retention.max_transcript_size)
 
-    def _active(self) -> dict[str, Active]:
+    async def _take_stock(self) -> None:
+        """Find what went on without us."""
+        for item, pane in self._tmux.panes.items():
+            if pane.live:
+                self._slots.keep(item)
+        sessions, marks = self._host.data_dir / layout.SESSIONS, await self._host.marks()
+        # A headless run, and what outlived the tmux server, have no pane by which to find them.
+        found = {run.parent.parent.name for run in await self._host.glob(sessions, f"*/runs/*{STARTED}")}
+        places = {item: place_of(self._host, item) for item in await self._host.names(sessions)}
+        found |= {item for item, place in places.items() if place.mark in marks or place.sandbox_mark in marks}
+        for item in {*found, *self._tmux.panes, *await self._sandboxes.ordered()}:
+            self._queue.add(item)
+            self._trims.add(item)
+
+    async def _holdings(self) -> dict[str, str]:
         """Dead panes come last, since a Lease may have no room for all."""
-        panes = self._state.tmux.panes
+        pods = {}
+        with contextlib.suppress(HostError):  # the Lease then keeps what it has
+            self._stored = await self._host.names(self._host.data_dir / layout.SESSIONS)
+            pods = {labels.PODS: " ".join(await self._sandboxes.ordered())}
+        panes = self._tmux.panes
         dead = {item for item, pane in panes.items() if not pane.live}
-        items = sorted((self._keepers.keys() | panes.keys()) - dead) + sorted(dead)
-        return {item: active for item in items if (active := self._keeper(item).active)}
+        items = sorted((self._reconcilers.keys() | panes.keys()) - dead) + sorted(dead)
+        held = {item: active for item in items if (active := self._reconciler(item).active)}
+        return holdings(held, self._stored) | pods
+
+    async def _wake_unclaimed(self) -> None:
+        for item in await self._host.names(self._host.data_dir / layout.SESSIONS):
+            if not self._sessions.find(item):
+                self._queue.add(item)
 
     def _wake_all(self) -> None:
-        self._heartbeat.changed.set()
-        for item in self._keepers.keys() | self._state.tmux.panes.keys():
+        self._lease.changed.set()
+        for item in self._reconcilers.keys() | self._tmux.panes.keys():
             self._queue.add(item)
 
     def _config_changed(self) -> None:
-        self._state.tmux.reshaped.set()
+        self._tmux.reshaped.set()
         self._wake_all()
 
     def _session_changed(self, change: Change, session: Session, old: Session | None) -> None:
         item = directory_name(session.item)
         if change is Change.DELETED:
-            self._keeper(item).deleted[session.name] = session
+            self._reconciler(item).deleted[session.name] = session
         if change is not Change.PUT:
-            self._state.reporter.forget(session.name)
+            self._writer.forget(session.name)
         self._queue.add(item)
 
     def _message_changed(self, change: Change, message: Message, old: Message | None) -> None:
-        if session := self._state.sessions.get(message.spec.session):
+        if session := self._sessions.get(message.spec.session):
             self._queue.add(directory_name(session.item))
 
     def _directory_changed(self, topic: str) -> None:
@@ -116,5 +202,5 @@ class Agent:
             self._queue.add(topic)
 
     def _joined(self, item: str) -> None:
-        self._keeper(item).joined = True
+        self._reconciler(item).joined = True
         self._queue.add(item)

@@ -1,6 +1,8 @@
 """`loopkeeper-agent`."""
 
 from loopkeeper_agent.agent import Agent
+from loopkeeper_agent.node.identity import Node
+from loopkeeper_api.runtime.clock import Clock
 from loopkeeper_api.runtime.kube import Kube
 from loopkeeper_api.runtime.program import run_program
 
@@ -11,4 +13,4 @@ def main() -> None:
 
 async def _run() -> None:
     async with Kube.connect() as kube:
-        await Agent(kube).run()
+        await Agent(kube, Node.from_environment(), Clock()).run()

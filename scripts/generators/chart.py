@@ -28,6 +28,7 @@ _VALUE_RULES: dict[str, Json] = {
     "secrets.harness": _NAME,
     "storage.hostPath": {"pattern": "^/."},
     "logLevel": {"enum": ["debug", "info", "warning", "error"]},
+    "operator.standby.leaseSeconds": {"minimum": 2},
     "receiver.replicas": {"minimum": 1},
     "receiver.service.type": {"enum": ["ClusterIP", "NodePort", "LoadBalancer"]},
     "receiver.service.port": {"minimum": 1, "maximum": 65535},

@@ -114,10 +114,17 @@ def _cli() -> Iterator[str]:
     yield _table(("Option", "Meaning"), (_parameter(p) for p in root.params if p.name in CLUSTER_OPTIONS))
     for name, command in root.commands.items():
         if isinstance(command, TyperGroup):
-            for verb, inner in command.commands.items():
-                yield from _command("loopkeeper", f"{name} {verb}", inner)
+            yield from _group(name, command)
         else:
             yield from _command("kubectl loop", name, command)
+
+
+def _group(name: str, group: TyperGroup) -> Iterator[str]:
+    for verb, inner in group.commands.items():
+        if isinstance(inner, TyperGroup):
+            yield from _group(f"{name} {verb}", inner)
+        else:
+            yield from _command("loopkeeper", f"{name} {verb}", inner)
 
 
 def _command(prefix: str, name: str, command: Any) -> Iterator[str]:

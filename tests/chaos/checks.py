@@ -15,7 +15,6 @@ from loopkeeper_cli.local import parts
 from loopkeeper_cli.local.shutdown import _is_marked
 from tests.chaos.people import NO_ANSWER, REPO
 from tests.support.echo import alive, condition
-from tests.support.github_events import MARKER
 from tests.support.rig import MESSAGES, SESSIONS
 from tests.support.waiting import until
 
@@ -34,7 +33,7 @@ def check_all(rig, people, faults, last_fault):
     messages, outcomes = rig.api.list(MESSAGES), Counter()
     (rig.scratch / "resources.json").write_text(json.dumps([*rig.api.list(SESSIONS), *messages], indent=1))
     for item in people.items:
-        own = [message for message in messages if message["spec"]["session"] == item.name]
+        own = [message for message in messages if message["spec"]["session"] == item.name and not _is_notice(message)]
         found += _messages(item, own, people.ended, outcomes)
         found += _announcements(rig, item)
         found += _harnesses(item, people.ended, faults)
@@ -72,7 +71,11 @@ def _recovery(rig, people, last_fault):
 
     def unfinished():
         messages = rig.api.list(MESSAGES)
-        yield from (str(m["status"]) for m in messages if m["status"]["phase"] not in ("Delivered", "Failed"))
+        items = {item.name: item for item in people.items}
+        for message in messages:
+            status, item = message["status"], items[message["spec"]["session"]]
+            if status["phase"] not in ("Delivered", "Failed") and not _is_held(item, status):
+                yield str(status)
         stored = {token for message in messages for token in _TOKEN.findall(message["spec"]["text"])}
         for item in people.items:  # the poller brings the comments that the receiver missed
             yield from (
@@ -85,6 +88,16 @@ def _recovery(rig, people, last_fault):
     print(f"Looked for all to be Ready until {time.monotonic() - last_fault:.1f} s after the last fault.")
     for left in _left_after(120, unfinished):
         yield Violation("never finished", left)
+
+
+def _is_notice(message):
+    """The operator's own word to an author, such as that the session is closed. No harness reads it."""
+    return "-notice-" in message["metadata"]["name"]
+
+
+def _is_held(item, status):
+    """A comment waits for a closed session to be continued."""
+    return status.get("reason") == "SessionClosed" and _closed(item, math.inf)
 
 
 def _awaits_announcement(session):
@@ -125,7 +138,7 @@ def _messages(item, messages, ended, outcomes):
 
 def _is_true(item, said, status, heard, ended):
     if "finishedAt" not in status:
-        return False
+        return said.by_comment and not heard and _is_held(item, status)
     finished = datetime.fromisoformat(status["finishedAt"]).timestamp() + 1 - time.time() + time.monotonic()
     match status["phase"], status.get("reason"):
         case "Delivered", None:
@@ -138,7 +151,9 @@ def _is_true(item, said, status, heard, ended):
 
 
 def _announcements(rig, item):
-    count = sum(MARKER in comment["body"] for comment in rig.github.comments(REPO, item.number))
+    count = sum(
+        "<!-- loopkeeper:announcement " in comment["body"] for comment in rig.github.comments(REPO, item.number)
+    )
     session = rig.session(item.name)
     if count > 1 or (count == 0 and session and session["status"]["announced"]):
         yield Violation("announcements", f"{item.ref} has {count}")
@@ -155,6 +170,9 @@ def _harnesses(item, ended, faults):
             continue
         if any(max(began, ended[began] - 5) - 0.5 <= kill <= ended[began] for kill in faults.tmux_kills):
             continue
+        disk_full = any(full <= ended[began] <= free + 1 for full, free in faults.disk_full)
+        if disk_full and _closed(item, max(began, ended[began] - _SLOWEST_EFFECT), ended[began]):
+            continue  # a close that cannot be recorded stops the harness
         if causes := [at for at in requests if ended[began] - _SLOWEST_EFFECT <= at <= ended[began]]:
             requests.remove(causes[0])
         else:

@@ -21,7 +21,7 @@ from tests.support.waiting import until
 class Faults:
     def __init__(self, rig, proxy, people, chance, journal):
         self.counts = Counter()
-        self.harnesses_killed, self.tmux_kills = set(), []
+        self.harnesses_killed, self.tmux_kills, self.disk_full = set(), [], []
         self._rig, self._proxy, self._people, self._chance, self._journal = rig, proxy, people, chance, journal
         self._timers = []
         github = rig.github
@@ -106,9 +106,11 @@ class Faults:
 
     def _fill_disk(self, roll):
         filler = self._rig.data_dir / f"filler-{self.counts.total()}"
+        began = time.monotonic()
         with filler.open("wb", buffering=0) as file, contextlib.suppress(OSError):
             while file.write(bytes(2**20)):
                 pass
+        self.disk_full.append((began, time.monotonic() + roll * 3))
         self._later(roll * 3, filler.unlink)
 
 

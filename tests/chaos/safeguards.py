@@ -13,12 +13,12 @@ class Safeguard(NamedTuple):
 ALL = {
     "ledger": Safeguard(
         "agent",
-        "from loopkeeper_agent.ledger import Ledger; Ledger.load = nothing",
+        "from loopkeeper_agent.delivery.ledger import Ledger; Ledger.load = nothing",
         "delivered twice",
     ),
     "comment-lookup": Safeguard(
         "operator",
-        "from loopkeeper_operator.github.announcer import Announcer; Announcer._find = nothing",
+        "from loopkeeper_operator.reports.announcer import Announcer; Announcer._find = nothing",
         "announcements",
     ),
     "process-marks": Safeguard(

@@ -20,9 +20,9 @@ class Chart:
         argv = [self.helm, "template", "loopkeeper", path, "-n", namespace, "--values", "-", *options]
         return subprocess.run(argv, input=given, capture_output=True)
 
-    def render(self, values=None, **options):
+    def render(self, values=None, *flags, **options):
         """The objects, by "Kind/name"."""
-        done = self.template(values or {}, "--set", "image.registry=registry.example.com/team", **options)
+        done = self.template(values or {}, "--set", "image.registry=registry.example.com/team", *flags, **options)
         assert done.returncode == 0, done.stderr.decode()
         objects = filter(None, yaml.load_all(done.stdout, yaml.CSafeLoader))
         return {f"{found['kind']}/{found['metadata']['name']}": found for found in objects}

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopkeeper_operator.node_protection import MARKS, changes
+from loopkeeper_operator.scheduling.protection import MARKS, changes
 
 AUTOSCALER, KARPENTER = MARKS
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from loopkeeper_operator import node_protection
+from loopkeeper_operator.scheduling import protection
 
 ROOT = Path(__file__).parents[2]
 HOST = "DaemonSet/loopkeeper-session-host"
@@ -56,7 +56,7 @@ def test_two_releases_share_no_cluster_scoped_name_and_no_directory(chart, objec
         names = {name for name, found in release.items() if "namespace" not in found["metadata"]}
         return names | {volume["hostPath"]["path"] for volume in _pod(release[HOST])["volumes"] if "hostPath" in volume}
 
-    assert len(claims(other)) == 10
+    assert len(claims(other)) == 14
     assert not claims(objects) & claims(other)
     assert other[HOST]["metadata"]["namespace"] == "2024"
 
@@ -135,4 +135,4 @@ def test_the_pod_monitor_scrapes_every_container(objects):
 def test_the_admission_policy_allows_the_annotations_that_the_operator_writes(objects):
     policy = objects["ValidatingAdmissionPolicy/loopkeeper-agents-operator-nodes"]["spec"]
     allowed = yaml.safe_load(policy["variables"][0]["expression"])
-    assert set(allowed) == set(node_protection.changes({}, "agents", needed=True))
+    assert set(allowed) == set(protection.changes({}, "agents", needed=True))

@@ -6,8 +6,8 @@ from tests.support import echo
 from tests.support.waiting import until
 
 
-def findings(rig, code):
-    done = rig.loop("doctor", "-o", "json", check=False)
+def findings(rig, code, *args):
+    done = rig.loop("doctor", *args, "-o", "json", check=False)
     assert done.returncode == code, done
     return {finding["check"]: finding for finding in json.loads(done.stdout)}
 
@@ -41,3 +41,23 @@ def test_each_fault_comes_with_its_fix(rig):
     text = rig.loop("doctor", check=False).stdout
     assert "✘ config: the config is not valid: idle.suspendAfter: 'soon' is not a duration" in text
     assert f"    fix: correct it in {rig.config_file}" in text
+
+
+def test_it_judges_harnesses_and_announcements_and_says_which_profile_an_item_gets(rig, repo):
+    def claude(version):
+        helper = ["--settings", '{"apiKeyHelper": "/bin/key"}']
+        return {"kind": "claude", "command": ["sh", "-c", f"echo {version}"], "args": helper}
+
+    profiles = {"mine": {"repositories": [repo], "harness": "old", "budget": 5}, "all": {"repositories": ["octo/*"]}}
+    rig.configure(echo.config(harnesses={"old": claude("2.0.9"), "new": claude("99.0.0")}, profiles=profiles))
+    rig.github.fail(403, "POST", f"/repos/{repo}/issues/1/comments", times=10)
+    echo.Echo(rig, f"{repo}#1").start(profile="all").wait_reason("Refused", "Announced")
+
+    found = findings(rig, 1, f"{repo}#2")
+    assert found["node local, harness new"]["result"] == "ok"
+    assert found["node local, harness old"]["result"] == "failed"
+    assert "version 2.0.9, and loopkeeper needs" in found["node local, harness old"]["detail"]
+    assert f"{repo}#1 is not announced" in found["announcements"]["detail"]
+    why = f"mine: its pattern {repo} matches {repo}, and is more specific than octo/* of all"
+    assert found[f"github:{repo}#2, profile"]["detail"] == why
+    assert "harness old" in found[f"github:{repo}#2, settings"]["detail"]

@@ -48,7 +48,7 @@ def test_no_such_session_and_a_wrong_namespace(rig, item, refused):
     assert refused("pause", item.ref[:-1]).endswith("in namespace default; see `kubectl loop list`")
     assert refused("pause", item.ref, "-n", "other").endswith("; see `kubectl loop list -n other`")
     assert "does not run in namespace other" in refused("start", item.ref, "-n", "other")
-    assert "the web terminal is off" in refused("web", item.ref)
+    assert "does not run in namespace other" in refused("web", "-n", "other")
 
 
 def test_a_lease_cannot_make_the_plugin_run_programs_from_another_directory(rig, repo, refused, tmp_path):

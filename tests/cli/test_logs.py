@@ -78,6 +78,7 @@ def test_escapes_in_a_transcript_or_the_history_never_reach_the_terminal(rig, re
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
+@pytest.mark.long
 def test_a_coding_agents_answers_are_readable_whatever_terminals_attached(rig, repo, kind):
     with FakeModel() as model:
         use_model(rig, model)
@@ -92,4 +93,4 @@ def test_a_coding_agents_answers_are_readable_whatever_terminals_attached(rig, r
             expected += lines
         coder.set_state("killed")
     shown = [line.strip(" ●•") for line in rig.loop("logs", coder.ref).stdout.splitlines() if "says" in line]
-    assert list(dict.fromkeys(shown)) == expected  # a repaint repeats lines
+    assert shown == expected

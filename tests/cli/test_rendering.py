@@ -55,6 +55,26 @@ def test_a_repaint_of_a_shorter_screen_loses_nothing_and_mixes_nothing():
     assert render("\r\n".join(old), repaint) == old + [f"  new{n}" for n in range(30)]
 
 
+_STORY = [f"paragraph {number} of what the agent has said" for number in range(70)]
+
+
+@pytest.mark.parametrize(
+    "again",
+    [f"{E}[H" + f"{E}[2K{E}[1B" * 10 + f"{E}[H", f"{E}[?2026h{E}[H{E}[2J{E}[3J{E}[?2026l", f"{E}[A\r\n{E}c"],
+    ids=["line by line", "in a frame", "resumed"],
+)
+def test_what_is_repainted_at_another_width_comes_once_and_what_is_said_again_twice(again):
+    narrow = [half for line in _STORY[20:] for half in line.partition(" the ")[::2]]
+    narrow[::2] = [f"{half} the" for half in narrow[::2]]
+    after = ["a new question", *_STORY[30:40]]
+    assert render("\r\n".join([*_STORY, "> "]), again, "\r\n".join([*narrow, *after])) == [*_STORY, ">", *after]
+
+
+@pytest.mark.parametrize("between", [f"{E}[H{E}[2J{E}[3J", f"{E}c", "\r\n"], ids=["clear", "respawn", "nothing"])
+def test_a_plain_program_that_prints_the_same_twice_is_shown_twice(between):
+    assert render("\r\n".join(_STORY), between, "\r\n".join(_STORY)) == _STORY * 2
+
+
 def test_a_follower_gets_each_line_once_and_a_spinner_only_when_it_rests():
     renderer, shown = Renderer(), []
     for chunk in ["first\r\n|\r\n", f"{E}[A/\r\n", f"{E}[A-\r\n", f"{E}[Adone\r\n> ", ""]:

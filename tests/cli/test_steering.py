@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from tests.support import echo
@@ -39,6 +40,7 @@ def test_a_session_from_start_to_close_and_back(rig, item):
     until(lambda: item.messages[-1] == "Again.", "the new prompt")
 
 
+@pytest.mark.long
 def test_every_spelling_finds_the_session_whatever_its_resource_is_called(rig, repo):
     rig.configure(echo.config())
     name = rig.apply(f"{repo.upper()}#15", name="by-hand", linkedItems=[f"{repo}#99"])
@@ -70,6 +72,7 @@ def test_a_named_message_is_sent_once_and_a_wait_that_runs_out_says_why(rig, ite
     assert [message["spec"]["text"] for message in rig.api.list(MESSAGES)] == ["once"]
 
 
+@pytest.mark.long
 def test_a_start_that_fails_says_why(rig, repo, refused):
     programs = {"crash": ["sh", "-c", "exit 3"], "absent": ["no-such-\x1b[2Jprogram"]}
     rig.configure({"harnesses": {name: {"kind": "command", "command": argv} for name, argv in programs.items()}})
@@ -79,3 +82,20 @@ def test_a_start_that_fails_says_why(rig, repo, refused):
     assert 'no program "no-such-\\x1b[2Jprogram"' in refused("start", f"{repo}#2", "--harness", "absent")
     rig.wait_phase(rig.apply(f"{repo}#3", harness="crash"), "Backoff")
     assert "keeps exiting with status 3" in refused("start", f"{repo}#3")
+
+
+@pytest.mark.long
+def test_a_start_with_choices_and_a_budget(rig, repo, item, refused):
+    profiles = {"mine": {"repositories": [repo], "budget": 5}, "theirs": {"repositories": ["corp/vault"]}}
+    rig.configure(echo.config(profiles=profiles))
+    assert f"is for other repositories; {repo} can use: mine" in refused("start", item.ref, "--profile", "theirs")
+    assert "is not a budget" in refused("start", item.ref, "--budget", "1,50", code=2)
+    assert rig.api.list(SESSIONS) == []
+    started = rig.loop("start", item.ref, "--model", "big-1", "--priority", "-2", "--budget", "$2.5", "--no-wait")
+    spec = rig.session(item.name)["spec"]
+    assert (spec["model"], spec["priority"], spec["budget"]) == ("big-1", -2, 2.5), started
+    until(lambda: item.status.get("profile") == "mine", "the profile")
+    assert "has the profile mine" in refused("start", item.ref, "--profile", "theirs")
+    assert "of a budget of $30.00" in rig.loop("budget", item.ref, "30").stdout
+    assert "of a budget of $5.00" in rig.loop("budget", item.ref, "default").stdout
+    assert "budget" not in rig.session(item.name)["spec"]

@@ -8,6 +8,8 @@ from tests.support.echo import Echo, alive
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.usefixtures("alone_or_with_a_person")
+
 
 def sh(script):
     return {"harnesses": {"sh": {"kind": "command", "command": ["sh", "-c", script]}}, "defaultHarness": "sh"}

@@ -2,11 +2,15 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support import echo
 from tests.support.echo import Echo, wait_message
 from tests.support.rig import MESSAGES
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.usefixtures("alone_or_with_a_person")
 
 
 def test_prompt_goes_first_and_messages_wait_for_the_ready_pattern(rig, item, tmp_path):

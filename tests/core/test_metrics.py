@@ -1,19 +1,14 @@
 import os
 import signal
-from urllib.request import urlopen
-
-from prometheus_client.parser import text_string_to_metric_families
+from functools import partial
 
 from tests.support.echo import wait_message
+from tests.support.metrics import metric
 from tests.support.waiting import until
 
 
 def test_metrics_count_what_happens(rig, item):
-    def value(part, name, **labels):
-        with urlopen(rig.metrics_url(part)) as reply:
-            samples = [s for family in text_string_to_metric_families(reply.read().decode()) for s in family.samples]
-        return sum(s.value for s in samples if s.name == f"loopkeeper_{name}" and labels.items() <= s.labels.items())
-
+    value = partial(metric, rig)
     respawns, timed = value("node-agent", "respawns_total"), value("operator", "message_delivery_seconds_count")
     os.kill(item.start(paused=True).pid, signal.SIGKILL)
     until(lambda: value("node-agent", "respawns_total") == respawns + 1, "the respawn")

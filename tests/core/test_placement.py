@@ -4,6 +4,8 @@ import os
 import signal
 from datetime import UTC, datetime
 
+import pytest
+
 from loopkeeper_api import names, workitem
 from loopkeeper_api.lease import Active, holdings
 from tests.support import echo
@@ -143,3 +145,17 @@ def test_with_the_api_server_away_the_agent_ends_nothing_and_still_respawns(rig,
         os.kill(server, signal.SIGCONT)
     until(lambda: item.status["observed"]["restarts"] == 1, "the report")
     assert alive(item.pid)
+
+
+@pytest.mark.long
+def test_no_session_moves_because_the_api_server_was_away(rig, item):
+    rig.configure(echo.config(nodeSilentAfter="8s", rescheduleAfter="1s"))
+    item.start()
+    os.kill(server := rig.pid("kube-apiserver"), signal.SIGSTOP)
+    try:  # a request times out after 10 s, which is longer than both limits together
+        until(lambda: any(line.get("event") == "lease.failed" for line in rig.log("node-agent")), "a failed renewal")
+    finally:
+        os.kill(server, signal.SIGCONT)
+    renewals = set()
+    until(lambda: renewals.add(rig.api.list("leases")[0]["spec"]["renewTime"]) or len(renewals) > 3, "renewals")
+    assert (item.status["claim"], item.status["phase"], len(item.starts)) == (1, "Running", 1)

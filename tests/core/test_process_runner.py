@@ -52,3 +52,29 @@ def test_run_outlives_the_agent_and_the_host_helper_but_not_a_kill(rig, item):
     item.set_state("killed")
     assert not alive(pid)
     wait_message(rig, endless, phase="Delivered", reason="Unconfirmed")
+
+
+def test_each_run_is_a_turn_and_closing_ends_it_before_its_next_command(rig, item):
+    rig.configure(CONFIG)
+    rig.apply(item.ref, prompt="exit 7")
+    until(lambda: item.status.get("stage") == "NeedsYou", lambda: f"the failure: {item.status}")
+    assert "status 7" in item.status["note"]
+    wait_message(rig, item.send("true"), phase="Delivered")
+    until(lambda: item.status["observed"]["lastTurn"]["outcome"] == "Answered", "the turn")
+    item.send("sleep 600 & echo $! >~/sleeper; wait; touch ~/pushed")
+    sleeper = item.dir / "home/sleeper"
+    pid = int(until(lambda: sleeper.exists() and sleeper.read_text(), "the command"))
+    item.set_state("retained")
+    assert item.status["observed"]["lastTurn"]["outcome"] == "Interrupted"
+    assert not alive(pid)
+    assert not (item.dir / "home/pushed").exists()
+
+
+def test_budget_for_a_harness_that_reports_no_usage_is_refused_by_name(rig, item):
+    rig.configure(CONFIG)
+    rig.apply(item.ref, prompt="true", budget=5)
+    until(lambda: item.status.get("stage") == "NeedsYou", lambda: f"the refusal: {item.status}")
+    assert "harness script does not report" in item.status["note"]
+    assert not (item.dir / "home/texts").exists()
+    rig.patch(item.name, budget=None)
+    until((item.dir / "home/texts").exists, "the run")

@@ -1,16 +1,21 @@
 import base64
 import os
+import shutil
+import signal
 import subprocess
 import tarfile
 
 import psutil
 import pytest
 
+from loopkeeper_api import labels
 from tests.support import echo
 from tests.support.echo import Echo
 from tests.support.git_server import GitServer, git
 from tests.support.rig import merged
 from tests.support.waiting import until
+
+OUT_OF_SERVICE = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
 
 
 @pytest.fixture
@@ -52,7 +57,10 @@ def test_pull_request_gets_its_own_head_and_a_fork_is_refused(rig, repo, server)
     server.create(repo)
     server.pull_request(repo, 2, "ours", branch="feature/-x")
     server.pull_request(repo, 25, "theirs")
-    ours, fork = Echo(rig, f"{repo}#2").start(), Echo(rig, f"{repo}#25")
+    ours, fork = Echo(rig, f"{repo}#2"), Echo(rig, f"{repo}#25")
+    metadata = {"name": ours.name, "annotations": {labels.BRANCH: "feature/-x"}}
+    rig.api.create("workitemsessions", {"metadata": metadata, "spec": {"workItem": ours.ref}})
+    ours.wait_starts(1)
     assert state(ours) == ("feature/-x", "ours")
     rig.apply(fork.ref)
     assert "workspace.allowForks" in fork.wait_reason("ForkRefused")["message"]
@@ -76,7 +84,8 @@ def test_failed_clone_shows_in_the_status_and_is_retried_with_the_token_nowhere(
     item.wait_messages(["kept"])
     assert any(server.url in command for command in commands)
     assert server.token not in str([commands, item.status, rig.log("node-agent"), rig.log("session-host")])
-    holders = {p.name for p in rig.data_dir.rglob("*") if p.is_file() and server.token.encode() in p.read_bytes()}
+    stored = [*item.dir.rglob("*"), *(rig.data_dir / "cache").rglob("*")]
+    holders = {p.name for p in stored if p.is_file() and server.token.encode() in p.read_bytes()}
     assert holders == {"log.jsonl"}  # the test harness notes its environment
 
 
@@ -103,3 +112,29 @@ def test_expired_sessions_are_deleted_with_unpushed_work_saved_first(rig, repo, 
     assert [len(found) for found in archives] == [0, 1, 1, 1]
     with tarfile.open(archives[1][0]) as archive:
         assert archive.extractfile("workspace/untracked").read() == b"1\n"
+
+
+@pytest.mark.long
+def test_work_that_cannot_be_saved_stays_and_says_why_and_a_dead_node_holds_up_no_deletion(rig, repo, server):
+    server.create(repo)
+    item = Echo(rig, f"{repo}#1").start()
+    as_harness(item, "git worktree add -q ../second; echo mine >../second/new")
+    saved = rig.data_dir / "saved"
+    shutil.rmtree(saved, ignore_errors=True)
+    saved.write_text("a file in the way")
+    expiring = echo.config(**server.config, retention={"deleteAfter": "1s"}, backoff={"max": "1s"})
+    try:
+        rig.configure(expiring)
+        rig.patch(item.name, state="retained")
+        assert "stays, because the work in it could not be saved" in item.wait_reason("SaveFailed")["message"]
+        assert item.status["stage"] == "NeedsYou"
+        os.kill(rig.pid("node-agent"), signal.SIGSTOP)
+        rig.api.patch("nodes", "local", {"spec": {"taints": [OUT_OF_SERVICE]}})
+        until(lambda: not rig.session(item.name), "the resource to go")
+        os.kill(rig.pid("node-agent"), signal.SIGCONT)
+        assert (item.dir / "second/new").exists()
+    finally:
+        saved.unlink()
+    until(lambda: not item.dir.exists(), "the directory to go")
+    with tarfile.open(*saved.glob(f"{item.dir.name}-*")) as archive:
+        assert archive.extractfile("second/new").read() == b"mine\n"

@@ -77,12 +77,13 @@ def test_the_guide_to_embedded_mode(tmp_path):
     env = clean_env(tmp_path / "home")
     try:
         seen = follow("docs/embedded.md", env, tmp_path)
-        assert re.search(r"demo:hello +Running +shell +0", seen) and "the web terminal is on" in seen
+        assert re.search(r"demo:hello +Working .* Running", seen) and "the web terminal is on" in seen
         assert not (tmp_path / "home/.local/state/loopkeeper").exists()
     finally:
         run(["loopkeeper", "local", "down", "--purge"], env)
 
 
+@pytest.mark.long
 def test_the_guide_to_a_day(rig, tmp_path):
     rig.configure(echo.config(webTerminal={"enabled": True}))
     item = echo.Echo(rig, "octo/repo#15")

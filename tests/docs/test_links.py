@@ -23,3 +23,9 @@ def test_every_link_has_its_target():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert broken == []
+
+
+def test_every_test_that_the_threat_model_names_exists():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/security.md").read_text()))
+    defined = {name for file in ROOT.glob("tests/*/*.py") for name in re.findall(r"def (test_\w+)", file.read_text())}
+    assert named and named - defined == set()

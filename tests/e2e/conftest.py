@@ -1,22 +1,23 @@
 """One cluster and one release for the whole suite. A test leaves both healthy."""
 
-import os
-
 import pytest
 
-from tests.e2e.kind import KindCluster, docker_answers
-from tests.e2e.namespaces import NamespaceCluster
+from tests.e2e.cluster import running_cluster
 from tests.e2e.release import Release, until
-from tests.support import github_openapi
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_model import FakeModel
 from tests.support.git_server import GitServer
 from tests.support.github_events import USER
 from tests.support.harness_setup import model_credentials
-from tests.support.programs import conda_bin, embedded_bin
-from tests.support.rig import clean_env, run
+from tests.support.rig import merged
 
 WEBHOOK_SECRET = "the-webhook-secret-of-the-e2e-tests"
+SANDBOXES = {
+    "isolation": "sandbox",
+    "sandbox": {"resources": {"requests": {"cpu": "10m", "memory": "64Mi"}}},
+    # The coding agents have the chart's defaults. Unlike `shell`, `bash` gets a checkout.
+    "harnesses": {"claude": {"args": []}, "codex": {"args": []}, "bash": {"kind": "command", "command": ["bash"]}},
+}
 
 
 def pytest_collection_modifyitems(items):
@@ -27,14 +28,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    # Downloads come first: the namespace cluster's network has no way out.
-    programs = [conda_bin("kubernetes-helm=4.2.0"), embedded_bin()]
-    github_openapi.description()
-    with KindCluster() if docker_answers() else NamespaceCluster() as cluster:
-        env = cluster.env = clean_env(tmp_path_factory.mktemp("home")) | {"KUBECONFIG": str(cluster.kubeconfig)}
-        env["PATH"] = os.pathsep.join([*map(str, programs), env["PATH"]])
-        wait = ["kubectl", "wait", "--for", "condition=Ready", *(f"node/{node}" for node in cluster.nodes)]
-        until(lambda: run(wait, env, check=False).returncode == 0, "the nodes to be ready", 600)
+    with running_cluster(tmp_path_factory.mktemp("home")) as cluster:
         yield cluster
 
 
@@ -88,6 +82,32 @@ def release(installed):
     installed.wait_ready()
     yield installed
     installed.kubectl("delete", "wis,smsg", "--all")
+
+
+@pytest.fixture
+def isolate(release):
+    """A function that switches the release to sandboxes, with more config. No pod may outlast the test's sessions."""
+
+    def switch(**config):
+        release.configure(merged(SANDBOXES, config))
+
+    yield switch
+    release.kubectl("delete", "wis,smsg", "--all")
+    try:
+        until(lambda: not release.pods("sandbox"), release.diagnosis)
+    finally:
+        release.configure({})
+
+
+@pytest.fixture
+def deliver(release):
+    with release.forwarded("service/loopkeeper-receiver", 80) as address:
+
+        def deliver(webhook):
+            reply = webhook.send(f"{address}/webhook", release.webhook_secret)
+            assert reply.status < 300, reply.text
+
+        yield deliver
 
 
 @pytest.hookimpl(wrapper=True)

@@ -71,6 +71,9 @@ class KindCluster:
     def restart_kubelet(self, node):
         _run("docker", "exec", node, "systemctl", "restart", "kubelet")
 
+    def kill_container(self, node, id):
+        _run("docker", "exec", node, "ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", id)
+
     def _firewall(self, node, action):
         for table, chain, direction in _DROP_ALL:
             _run("docker", "exec", node, "iptables", "-t", table, action, chain, direction, "eth0", "-j", "DROP")

@@ -86,8 +86,8 @@ control_plane() {
     --root-ca-file "$LAB/pki/ca.crt" --service-account-private-key-file "$LAB/pki/sa.key"
   daemon scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   echo ok
-  while read -r command node; do
-    "$command" "${node#node}" >&2
+  while read -r command node argument; do
+    "$command" "${node#node}" "$argument" >&2
     echo ok
   done
 }
@@ -154,6 +154,7 @@ power_off() {
 cut_link() { ip link set "n$1" nomaster; }
 restore_link() { ip link set "n$1" master br0; }
 restart_kubelet() { echo >"$LAB/node$1/restart"; }
+kill_container() { nsenter --target "${node_pid[$1]}" --mount ctr -n k8s.io tasks kill --signal KILL "$2"; }
 
 boot() { # Runs inside a node's namespaces.
   local dir=$LAB/node$1

@@ -67,8 +67,11 @@ class NamespaceCluster:
     def restart_kubelet(self, node):
         self._command("restart_kubelet", node)
 
-    def _command(self, command, node):
-        print(command, node, file=self._script.stdin, flush=True)
+    def kill_container(self, node, id):
+        self._command("kill_container", node, id)
+
+    def _command(self, *words):
+        print(*words, file=self._script.stdin, flush=True)
         self._await_answer()
 
     def _await_answer(self):

@@ -9,6 +9,7 @@ import time
 from loopkeeper_api import names, workitem
 from tests.e2e import images
 from tests.support import waiting
+from tests.support.fake_model import Run
 from tests.support.rig import merged, run
 
 CHART = images.ROOT / "charts/loopkeeper"
@@ -23,6 +24,10 @@ def condition(resource, type):
     return next((c for c in resource["status"].get("conditions", []) if c["type"] == type), {})
 
 
+def announcements(github, repo, number):
+    return [comment for comment in github.comments(repo, number) if "<!-- loopkeeper:announcement " in comment["body"]]
+
+
 class Release:
     def __init__(self, env, namespace, values):
         self.env, self.namespace = env, namespace
@@ -35,6 +40,9 @@ class Release:
         """Install or upgrade, with `values` over this release's own."""
         given = json.dumps(merged(self.values, values or {}))
         return self.helm("upgrade", "--install", "loopkeeper", CHART, "--values", "-", input=given, check=check)
+
+    def configure(self, config):
+        self.upgrade({"config": config, "checkConfig": {"enabled": False}})
 
     def wait_ready(self):
         def settled():
@@ -157,6 +165,9 @@ class Session:
         self.release, self.ref = release, ref
         self.name = names.resource_name(workitem.parse(ref))
         self.tmux_name = names.tmux_name(workitem.parse(ref))
+        self.directory = names.directory_name(workitem.parse(ref))
+        self.path = f"/var/lib/loopkeeper/sessions/{self.directory}"
+        self.pod_name = f"sandbox-{self.directory}"
 
     def get(self):
         return self.release.get("wis", self.name)
@@ -178,6 +189,18 @@ class Session:
         wanted = {"phase": phase, **fields}
         return self.wait_for(lambda resource: wanted.items() <= resource["status"].items(), f"to have {wanted}")
 
+    def wait_note(self, words):
+        return self.wait_for(lambda resource: words in resource["status"].get("note", ""), f"to say {words!r}")
+
+    @property
+    def pod(self):
+        """Its sandbox's, or None."""
+        found = self.release.kubectl("get", "pod", self.pod_name, "--ignore-not-found", "-o", "json").stdout
+        return json.loads(found) if found else None
+
+    def wait_no_pod(self):
+        until(lambda: not self.pod, lambda: f"the pod of {self.name} to go: {json.dumps(self.status, indent=1)}")
+
     def patch(self, **spec):
         self.release.kubectl("patch", "wis", self.name, "--type", "merge", "-p", json.dumps({"spec": spec}))
 
@@ -197,6 +220,11 @@ class Session:
     def wait_screen(self, text):
         until(lambda: text in self.screen, lambda: f"{text!r} in:\n{self.screen}")
 
+    def wait_prompt_after(self, earlier):
+        """What is typed while the earlier output is replayed goes to no shell."""
+        pattern = re.compile(rf"{earlier}.*\(from the transcript\).*\$", re.S)
+        until(lambda: pattern.search(self.screen), lambda: f"a new prompt in:\n{self.screen}")
+
     def shell(self, command):
         """Type a command into a `shell` session and return its output."""
         mark = time.monotonic_ns()
@@ -205,6 +233,14 @@ class Session:
         return until(lambda: pattern.search(self.screen), lambda: f"the end of {command!r} in:\n{self.screen}")[
             1
         ].strip()
+
+    def run_tool(self, model, script):
+        """Have its coding agent run a short script, and return the output."""
+        mark = time.monotonic_ns()
+        model.on(f"Run script {mark}", Run(f"({script}) 2>&1; echo end-{mark}"))
+        self.send(f"Run script {mark}")
+        request = self.wait_heard(model, f"end-{mark}")
+        return next(text for speaker, text in request.entries if speaker == "tool" and f"end-{mark}" in text)
 
     def send(self, text):
         """The new message's name."""

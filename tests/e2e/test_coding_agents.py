@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.e2e.release import Session, until
+from tests.e2e.release import Session, announcements, until
 from tests.support.fake_model import Run
 from tests.support.git_server import git
 from tests.support.terminal import Terminal
@@ -41,18 +41,12 @@ def test_conversations_go_on_in_a_new_session_host_with_every_message_once(clust
         session.wait_delivered(len(texts[1:]))
 
 
-@pytest.fixture
-def deliver(release):
-    with release.forwarded("service/loopkeeper-receiver", 80) as address:
-
-        def deliver(webhook):
-            reply = webhook.send(f"{address}/webhook", release.webhook_secret)
-            assert reply.status < 300, reply.text
-
-        yield deliver
-
-
-def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, deliver, repo):
+@pytest.mark.parametrize(("isolation", "harness"), [("shared", "claude"), ("sandbox", "claude"), ("sandbox", "codex")])
+def test_from_a_label_to_a_merge_by_webhook(
+    release, isolate, github, model, git_server, deliver, repo, isolation, harness
+):
+    if isolation == "sandbox":
+        isolate(defaultHarness=harness)
     git_server.create(repo)
     title, session = f"Greet in {repo}", Session(release, f"{repo}#1")
     model.on(title, Run("echo hi >>README && git commit --quiet --all --message Greet && git push --quiet"))
@@ -63,8 +57,9 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     bare, branch = git_server.path(repo), "loopkeeper/issue-1"
     until(lambda: git(bare, "branch", "--list", branch), lambda: f"the agent's push:\n{session.screen}")
     assert git(bare, "show", f"{branch}:README") == "hello\nhi"
-    session.wait("Running", announced=True)
-    (announcement,) = github.comments(repo, 1)
+    status = session.wait("Running", announced=True)
+    assert (status["harness"], bool(session.pod)) == (harness, isolation == "sandbox")
+    (announcement,) = announcements(github, repo, 1)
 
     first = github.comment(repo, 1, "Use the first name.")
     for webhook in (first, first, github.comment(repo, 1, "From a stranger.", by="stranger")):
@@ -72,8 +67,8 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     deliver(github.comment(repo, 1, "And add a test."))
     deliver(github.open_pull(repo, 2, body="Closes #1", branch=branch, sha=git(bare, "rev-parse", branch)))
     deliver(github.review(repo, 2, "Mind the empty name."))
-    deliver(github.check(repo, 2, summary="test_empty_name failed"))
-    texts = [title, "Use the first name.", "And add a test.", "Mind the empty name.", "test_empty_name failed"]
+    deliver(github.check(repo, 2, summary=(failure := f"test_empty_name failed in {repo}")))
+    texts = [title, "Use the first name.", "And add a test.", "Mind the empty name.", failure]
     request = session.wait_heard(model, texts[-1])
     _assert_once_and_in_order(request, texts)
     assert "From a stranger." not in request.heard
@@ -86,6 +81,4 @@ def test_from_a_label_to_a_merge_by_webhook(release, github, model, git_server, 
     watch = re.search(r"^kubectl loop attach .*--read-only.*", announcement["body"], re.M)[0]
     with Terminal(["bash", "-c", watch], release.env, rows=60) as terminal:
         terminal.wait_for("test_empty_name failed")
-    assert [comment for comment in github.comments(repo, 1) if comment["user"]["login"] == github.login] == [
-        announcement
-    ]
+    assert [comment["id"] for comment in announcements(github, repo, 1)] == [announcement["id"]]

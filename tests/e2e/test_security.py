@@ -35,7 +35,7 @@ def test_only_the_parts_that_need_a_secret_have_it(release, github, repo):
     assert held(status["agentPod"], "agent") == {"token"}
     assert held(release.pod("receiver"), "receiver") == {"token", "webhook"}
     assert held(release.pod("operator"), "operator") == {"token", "github"}
-    assert session.shell("env | grep -E -o '^(KUBE|LOOPKEEPER)\\w*'") == "LOOPKEEPER_WORK_ITEM"
+    assert session.shell("env | sort | grep -E -o '^(KUBE|LOOPKEEPER)\\w*'") == "LOOPKEEPER_MARK\nLOOPKEEPER_WORK_ITEM"
     assert session.shell("id -u; stat -c %a /tmp").split() == ["1000", "1777"]
     assert "tmux" not in release.exec(status["agentPod"], "sh", "-c", "cat /proc/[0-9]*/comm", container="agent").stdout
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.e2e import images
-from tests.e2e.release import condition, until
+from tests.e2e.release import announcements, condition, until
 
 
 def _containers(release, component=None):
@@ -67,7 +67,7 @@ def test_a_new_control_image_changes_no_harness_even_if_its_tmux_differs(release
     assert [session.pid for session in sessions] == pids
     assert _containers(release) & old == hosts
     assert _host_generation(release) == generation
-    assert [len(github.comments(repo, number)) for number in (1, 2)] == [1, 1]
+    assert [len(announcements(github, repo, number)) for number in (1, 2)] == [1, 1]
 
 
 def test_uninstalling_keeps_the_resources_and_the_data_and_installing_updates_the_crds(release, sessions):
@@ -83,5 +83,5 @@ def test_uninstalling_keeps_the_resources_and_the_data_and_installing_updates_th
     release.upgrade()
     assert "additionalPrinterColumns" in release.get("crd", crd)["spec"]["versions"][0]
     release.wait_ready()
-    session.wait_screen("kept-42")
+    session.wait_prompt_after("kept-42")
     assert session.shell("cat note") == "kept-42"

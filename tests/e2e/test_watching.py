@@ -1,54 +1,48 @@
 """The plugin's ways into a node, and the metrics of real pods."""
 
-import asyncio
-import contextlib
 import json
 import re
 
-import aiohttp
-import pytest
 import yaml
 
 from tests.e2e.release import CHART, until
+from tests.support.browser import PHONE, Tab, chromium, served
+from tests.support.fake_model import Write
 from tests.support.terminal import Terminal
 
 
-@contextlib.contextmanager
-def _web(release, *args):
-    with Terminal(["kubectl", "loop", "web", "-n", release.namespace, *args], release.env, columns=300) as terminal:
-        terminal.wait_for("Ctrl-C stops", timeout=120)
-        yield re.search(r"http://\S+", terminal.text)[0]
-
-
-async def _use_page(address, shown, keys, reply, origin=None):
-    """What ttyd's page does; tests/browser has the page itself."""
-    site, _, query = address.partition("/?")
-    async with (
-        asyncio.timeout(120),
-        aiohttp.ClientSession() as http,
-        http.ws_connect(f"{site}/ws?{query}", protocols=["tty"], origin=origin or site) as socket,
+def test_on_the_board_a_phone_allows_a_tool_and_reads_the_killed_session(release, model, git_server, repo):
+    git_server.create(repo)
+    model.on(prompt := f"Write a note in {repo}.", Write("note", "<script>alert(1)</script>\n"))
+    with (
+        chromium() as browser,
+        served(release.env, "-n", release.namespace) as (address,),
+        Tab(browser, address, **PHONE) as phone,
     ):
+        session = release.start(f"{repo}#1", harness="claude", prompt=prompt)
+        phone.shows(f"{repo}#1", "#NeedsYou")
+        phone.button("Allow").tap()
+        phone.shows("The agent has your answer", "#said")
+        phone.shows("+1", "#Idle")
+        release.loop("close", session.ref, "--kill-tmux")
+        session.wait("Killed")
+        for tab, words in [("diff", "+<script>alert(1)"), ("transcript", prompt), ("history", "session.killed")]:
+            phone.go(f"/sessions/{session.name}/{tab}")
+            phone.shows(words, ".lines")
 
-        async def read_until(text):
-            output = b""
-            while text.encode() not in output:
-                output += (await socket.receive_bytes())[1:]
 
-        await socket.send_json({"columns": 120, "rows": 30})
-        await read_until(shown)
-        await socket.send_bytes(b"0" + keys.encode())
-        await read_until(reply)
-
-
-def test_the_web_terminal_is_reached_by_a_forward_and_in_no_other_way(release, repo):
+def test_a_terminal_is_reached_through_the_board_and_in_no_other_way(release, repo):
     session = release.start(f"{repo}#1")
     assert session.shell("echo said-$((6 * 7))") == "said-42"
-    with _web(release, session.ref, "--read-only") as address:
-        asyncio.run(_use_page(address, "said-42", "echo watcher\r", ""))
-    with _web(release, session.ref) as address:
-        asyncio.run(_use_page(address, "said-42", "echo web-$((6 * 7))\r", "web-42"))
-        with pytest.raises(aiohttp.ClientError):
-            asyncio.run(_use_page(address, "said-42", "", "", origin="http://other.example"))
+    with chromium() as browser:
+        web = (release.env, "-n", release.namespace, session.ref)
+        with served(*web, "--read-only") as (address,), Tab(browser, address) as tab:
+            tab.wait_for("said-42")
+            tab.page.frames[1].evaluate(r"term.paste('echo watcher\r')")
+        with served(*web) as (address,), Tab(browser, address) as tab:
+            tab.wait_for("said-42")
+            tab.type("echo web-$((6 * 7))\n")
+            tab.wait_for("web-42")
     assert "watcher" not in session.screen
 
     sockets = release.exec(session.status["agentPod"], "sh", "-c", "cat /proc/net/tcp*").stdout

@@ -2,10 +2,20 @@ import pytest
 
 from loopkeeper_cli.local.directory import write_private
 from tests.support import echo
+from tests.support.fake_github import FakeGitHub
 from tests.support.github_events import PING
 from tests.support.github_flow import Flow
 from tests.support.rig import SESSIONS
 from tests.support.waiting import until
+
+
+@pytest.fixture
+def github(monkeypatch):
+    """A fake GitHub with no cluster, and its token in this process."""
+    with FakeGitHub() as fake:
+        monkeypatch.setenv("LOOPKEEPER_GITHUB_TOKEN", fake.token)
+        monkeypatch.delenv("LOOPKEEPER_GITHUB_APP_ID", raising=False)
+        yield fake
 
 
 @pytest.fixture

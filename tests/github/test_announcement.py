@@ -3,7 +3,7 @@ import signal
 
 from loopkeeper_api.config import parse_config
 from loopkeeper_api.session import Session
-from loopkeeper_operator.github.announcement import comment
+from loopkeeper_operator.reports.announcement import comment
 from tests.support import echo
 from tests.support.echo import Echo, condition
 from tests.support.github_events import MARKER
@@ -125,6 +125,7 @@ def test_each_case_without_a_comment_gives_its_reason(rig, item, repo):
         "Killed": (f"github:{repo}#4", {"state": "killed"}),
         "Pending": (f"github:{repo}#5", {"nodeName": "no-such-node"}),
     }
+    rig.configure(echo.config(reports={"status": False}))
     for reason, (ref, spec) in cases.items():
         rig.apply(ref, **spec)
         found = Echo(rig, ref).wait_reason(reason, "Announced")
@@ -149,6 +150,7 @@ def test_missing_and_wrong_token_are_named_and_a_new_one_needs_no_restart(rig, i
 
 
 def test_restored_resource_finds_its_comment_and_a_strangers_copy_does_not_count(rig, item, repo):
+    rig.configure(echo.config(reports={"status": False}))
     body, uid = the_only_comment(item.start(), repo), rig.session(item.name)["metadata"]["uid"]
     rig.api.delete(SESSIONS, item.name)
     rig.apply(item.ref)

@@ -47,6 +47,14 @@ def test_app_polls_and_announces_and_renews_its_token(rig, key, flow, repo):
     assert "ghs_" not in str(rig.log("operator")) and "PRIVATE" not in str(rig.log("operator"))
 
 
+def test_doctor_names_a_permission_to_write_that_the_app_lacks(rig, key, flow, repo):
+    rig.github.lacking.add("issues: write")
+    flow.configure()
+    until(lambda: "Issues: write" in str(rig.api.get("configmaps", "loopkeeper-poller")), "the operator to find out")
+    report = rig.loop("doctor", check=False)
+    assert report.returncode and "lack Issues: write" in report.stdout and "Pull requests: write" not in report.stdout
+
+
 def test_bad_key_and_missing_installation_are_named(rig, key, own_secrets, flow, item):
     own_secrets(GITHUB_APP_KEY=key[:200])
     flow.configure()

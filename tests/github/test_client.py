@@ -6,20 +6,12 @@ from email.utils import formatdate
 
 import pytest
 
-from loopkeeper_operator.github.client import GitHub
-from loopkeeper_operator.github.errors import BadCredentials, RateLimited, Refused, Unavailable
-from loopkeeper_operator.github.objects import Comment
+from loopkeeper_operator.forges.github.client import GitHub
+from loopkeeper_operator.forges.github.errors import BadCredentials, RateLimited, Refused, Unavailable
+from loopkeeper_operator.forges.github.objects import Comment
 from tests.support.fake_github import FakeGitHub
 
 PATH = "/repos/octo/repo/issues/1/comments"
-
-
-@pytest.fixture
-def github(monkeypatch):
-    with FakeGitHub() as fake:
-        monkeypatch.setenv("LOOPKEEPER_GITHUB_TOKEN", fake.token)
-        monkeypatch.delenv("LOOPKEEPER_GITHUB_APP_ID", raising=False)
-        yield fake
 
 
 @pytest.fixture

@@ -48,8 +48,13 @@ def test_every_example_gets_its_expected_answer(rig, flow):
     assert (flow.spec(1)["state"], flow.spec(2)["state"]) == ("retained", "retained")
     assert verdicts("issues.reopened") == {"stored": 1} and flow.spec(1)["state"] == "running"
 
-    before = [(s["spec"], s["metadata"]["annotations"]) for s in rig.api.list(SESSIONS)]
+    assert verdicts("issue_comment.edited")["stored"] and "edited their comment" in max(flow.texts(1))
+
+    def stored():
+        return [(s["spec"], s["metadata"]["annotations"]["loopkeeper.dev/journal"]) for s in rig.api.list(SESSIONS)]
+
+    before = stored()
     for kind in list(left):
-        assert set(verdicts(kind)) == {"ignored"}, kind
-    assert [(s["spec"], s["metadata"]["annotations"]) for s in rig.api.list(SESSIONS)] == before
-    assert (len(flow.messages(1)), len(flow.messages(2))) == (1, 2)
+        assert kind.endswith(".edited") or "stored" not in verdicts(kind), kind
+    assert stored() == before
+    assert (len(flow.messages(1)), len(flow.messages(2))) == (2, 3)

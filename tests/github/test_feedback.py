@@ -5,6 +5,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from tests.support.echo import wait_message
 from tests.support.fake_model import Ask, FakeModel
 from tests.support.github_flow import listening
@@ -62,6 +64,7 @@ def test_reactions_hold_up_no_delivery_and_go_to_new_comments_only(rig, flow, re
     assert rig.github.seen("POST", "/reactions$")[0].path.endswith(f"/{first.payload['comment']['id']}/reactions")
 
 
+@pytest.mark.long
 def test_label_is_on_while_the_agent_waits_for_a_person(rig, repo):
     def wait_labels(expected):
         until(lambda: rig.github.labels(repo, 1) == expected, lambda: f"{expected}: {rig.github.labels(repo, 1)}")

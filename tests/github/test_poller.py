@@ -80,6 +80,7 @@ def test_comment_seen_by_webhook_redelivery_and_poll_is_one_message(rig, polled,
     assert polled.said(1) == ["check", "comment", "on the diff", "review"]
 
 
+@pytest.mark.long
 def test_what_happens_while_the_operator_is_away_arrives_in_order_from_many_pages(rig, polled, repo):
     supervisor, words = rig.pid("supervisor"), [f"number {n}" for n in range(35)]
     os.kill(supervisor, signal.SIGSTOP)
@@ -214,13 +215,14 @@ def test_unreadable_repository_and_checks_are_reported_and_stop_nothing_else(rig
     found = access(rig)
     assert found["credentials"]["message"] == "signed in as loopkeeper-bot" and found[repo]["ok"]
     assert not found["octo/typo"]["ok"] and "spelling" in found["octo/typo"]["message"]
+    assert found[f"Checks: read in {repo}"]["optional"] and f"Actions: read in {repo}" not in found
     rig.github.open_pull(repo, 1)
     rig.github.label(repo, 1)
     rig.github.review(repo, 1, "still heard")
     flow.wait_heard(1, ["still heard"])
     flow.wait_polls()
     events = [line.get("event") for line in rig.log("operator")]
-    assert (events.count("poll.failed"), events.count("poll.checks_unreadable"), checks.hits) == (1, 1, 1)
+    assert (events.count("poll.failed"), events.count("poll.checks_unreadable"), checks.hits) == (1, 1, 2)
 
 
 def test_wildcard_finds_a_new_repository_and_no_other_owners(rig, flow, repo):

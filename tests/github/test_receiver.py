@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 from tests.support.github_events import MARKER, PING, Webhook, commented, labeled, post, signature
 from tests.support.github_flow import fenced
@@ -26,6 +27,11 @@ def test_label_starts_a_session_and_comments_reach_it_once(flow, repo):
     assert fenced(prompt) == ["Fix the login page", "It shows an error."] and MARKER in prompt
     assert f"alice commented on {repo}#15.\n{first.payload['comment']['html_url']}\n" in comment
     flow.echo(15).wait_reason("Posted", "Announced")
+
+
+def test_a_load_balancers_health_check_passes(rig):
+    with urlopen(rig.webhook_url.removesuffix("webhook")) as reply:
+        assert reply.status == 200
 
 
 def test_bad_signatures_change_nothing(rig, flow, repo):

@@ -1,5 +1,7 @@
 """The routing rules, through the receiver. No harness starts: the tests read what is stored."""
 
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -47,7 +49,6 @@ def test_who_and_what_is_ignored_is_told_why(started, repo):
         (commented(repo, 1, "hello", by=None), "account was deleted"),
         (commented(repo, 1, f"I have fixed it.\n{MARKER}"), "marker"),
         (commented(repo, 1, None), "it has no text"),
-        (commented(repo, 1, "/loop strat"), "known: /loop start, /loop stop, /loop pause, /loop resume"),
         (commented(repo, 2, "hello"), f"github:{repo}#2 has no session"),
         *(
             (build.Webhook("issue_comment", commented(repo, 1, "hi").payload | {"action": action}), action)
@@ -65,6 +66,34 @@ def test_letter_case_does_not_matter_and_a_session_is_found_under_any_name(flow,
     flow.send(labeled(repo.upper(), 1, name="LoopKeeper", by="ALICE"))
     assert f"goes to the session mine-{flow.name(1)}" in flow.send(commented(repo.title(), 1, "hi", by="Alice"))
     assert flow.spec(1) == {}
+
+
+def test_receiver_whose_cache_is_behind_makes_no_second_session(flow, repo):
+    receiver = flow.rig.pid("receiver")
+    for number in range(1, 9):
+        os.kill(receiver, signal.SIGSTOP)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                answer = pool.submit(flow.send, labeled(repo, number))  # so it comes before the watch's news
+                flow.rig.apply(f"{repo.upper()}#{number}", f"mine-{flow.name(number)}")
+            finally:
+                os.kill(receiver, signal.SIGCONT)
+        assert f"mine-{flow.name(number)} is running" in answer.result()
+
+
+def test_redelivered_start_brings_no_deleted_session_back_after_a_restart(started, repo):
+    hooks = [labeled(repo, 1, at=T), closed(repo, 1, at=T + 10), commented(repo, 1, "/loop start", at=T + 20)]
+    overtaking = closed(repo, 2, at=T + 10)
+    for hook in [*hooks, overtaking]:
+        started.send(hook)
+    started.rig.api.delete(SESSIONS, started.name(1))
+    started.rig.kill("receiver")
+    started.rig.wait_ready()
+    for start in (hooks[0], hooks[2]):
+        assert "that was deleted" in started.send(start)
+    assert "closed or stopped since" in started.send(labeled(repo, 2, at=T))
+    assert started.sessions() == []
+    assert started.send(labeled(repo, 1, at=T + 30)).startswith("stored: started")
 
 
 @pytest.mark.parametrize("body", ["/loop start", "\ufeff /LOOP\u00a0Start.\r\n", "\r\n/loop   start\r\n\r\n"])
@@ -89,9 +118,9 @@ def test_pause_resume_stop_and_start(started, repo):
     say("/loop resume", 12)
     assert not started.spec(1)["paused"]
     say("/loop stop", 13)
-    assert started.spec(1)["state"] == "retained" and "`/loop start` to continue" in say("not heard", 14)
+    assert started.spec(1)["state"] == "retained" and "`/loop start` to continue" in say("kept", 14)
     say("/loop start with the tests", 15)
-    assert (started.spec(1)["state"], started.said(1)) == ("running", ["held", "with the tests"])
+    assert (started.spec(1)["state"], started.said(1)) == ("running", ["held", "kept", "with the tests"])
 
 
 def test_text_stays_inside_its_fence(flow, repo):
@@ -115,8 +144,8 @@ def test_late_and_repeated_events_undo_nothing_newer(started, repo):
     started.send(reopen)
     assert started.send(close).startswith("duplicate")
     assert "something newer" in started.send(commented(repo, 1, "/loop stop", at=T + 7))
-    assert "was closed at the time" in started.send(commented(repo, 1, "to nobody", at=T + 15))
-    assert (started.spec(1)["state"], started.messages(1)) == ("running", [])
+    started.send(commented(repo, 1, "while it was closed", at=T + 15))
+    assert (started.spec(1)["state"], started.said(1)) == ("running", ["while it was closed"])
     started.rig.patch(started.name(1), state="killed")
     assert started.send(reopen).startswith("duplicate") and started.spec(1)["state"] == "killed"
 

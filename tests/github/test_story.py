@@ -67,5 +67,8 @@ def test_label_talk_review_merge_and_read_back(rig, flow, repo, tmp_path, way):
             terminal.wait_for("retained (read-only)")
         if way == "polling":
             flow.wait_polls(6)
-        assert len(flow.messages(15)) == 4
-        assert [said["user"]["login"] for said in github.comments(repo, 15)].count(github.login) == 1
+        assert (
+            len([m for m in flow.messages(15) if m["status"].get("nodeName") and "merged" not in m["spec"]["text"]])
+            == 4
+        )
+        assert sum("loopkeeper:announcement" in said["body"] for said in github.comments(repo, 15)) == 1

@@ -1,7 +1,12 @@
+import contextlib
+
 import pytest
 
 from tests.support.fake_model import FakeModel
+from tests.support.git_server import GitServer
 from tests.support.harness_setup import CODEX_TIP, PACKAGES, Coder
+from tests.support.phone import Phone
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture
@@ -22,3 +27,37 @@ def coder(rig, model, kind, repo):
     coder = Coder(rig, model, kind, f"github:{repo}#15")
     coder.configure()
     return coder
+
+
+@pytest.fixture
+def phone(coder, repo, tmp_path):
+    """The same item as an issue, whose repository has a README."""
+    with GitServer(tmp_path) as server:
+        server.create(repo)
+        phone = Phone(coder, repo, server)
+        phone.configure()
+        yield phone
+        print(phone.thread)  # for `pytest -s`, and for a failure
+
+
+@pytest.fixture(params=["alone", pytest.param("attached", marks=pytest.mark.long)])
+def attach(request, coder):
+    """Call it once the session is applied. In the second variant a real tmux client then attaches, and stays."""
+    with contextlib.ExitStack() as stack:
+
+        def attach():
+            if request.param == "attached":
+                coder.wait(lambda: coder.status.get("tmuxSession") in coder.rig.tmux_sessions(), "a terminal")
+                stack.enter_context(Terminal(["tmux", "attach", "-t", coder.tmux], coder.rig.env))
+                coder.wait(lambda: coder.rig.tmux("list-clients", "-t", f"={coder.tmux}").stdout, "the client")
+
+        yield attach
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` has the Codex variants of the main stories only, since Codex starts slowly."""
+    for item in items:
+        main_story = item.path.name in ("test_phone.py", "test_delivery.py", "test_codex_bridge.py")
+        if item.path.parent.name == "harness" and "[codex" in item.name and not main_story:
+            item.add_marker(pytest.mark.long)

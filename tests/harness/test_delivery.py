@@ -10,8 +10,9 @@ PNG = base64.b64decode(
 )
 
 
-def test_prompt_goes_first_and_messages_sent_during_the_start_follow_in_order(rig, model, coder):
+def test_prompt_goes_first_and_messages_sent_during_the_start_follow_in_order(rig, model, coder, attach):
     coder.apply(prompt="the prompt")
+    attach()
     texts = [f"number {n}" for n in range(5)]
     names = [coder.send(text) for text in texts]
     coder.wait_messages(["the prompt", *texts])
@@ -23,7 +24,7 @@ def test_prompt_goes_first_and_messages_sent_during_the_start_follow_in_order(ri
     assert coder.observed.get("restarts", 0) == 0
 
 
-def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, tmp_path):
+def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, attach, tmp_path):
     (tmp_path / "secret").write_text("the content of the file")
     longest = f"and test it @{tmp_path}/secret ".ljust(9000, "x")
     coder.configure(**UNATTENDED[coder.kind])
@@ -32,6 +33,7 @@ def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, tmp
     model.on("and test it", last)
     coder.apply(prompt="build it").wait_activity("Busy")
     coder.wait(first.reached.is_set, "the first step")
+    attach()
     name = coder.send(longest)
     wait_message(rig, name, phase="Sent")
     first.release()
@@ -54,7 +56,7 @@ def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, tmp
     assert coder.messages == ["build it", longest, late, long, "after a resume"]
 
 
-def test_text_stays_text(rig, model, coder, tmp_path):
+def test_text_stays_text(rig, model, coder, attach, tmp_path):
     secret, image, made = tmp_path / "secret", tmp_path / "picture.png", tmp_path / "made"
     secret.write_text("the content of the file")
     image.write_bytes(PNG)
@@ -80,6 +82,7 @@ def test_text_stays_text(rig, model, coder, tmp_path):
         "日本語の文章です。\n" * 2200 + "終": None,
     }
     coder.start()
+    attach()
     pid = coder.pid
     for text in texts:
         wait_message(rig, coder.send(text), phase="Delivered")
@@ -91,9 +94,10 @@ def test_text_stays_text(rig, model, coder, tmp_path):
     assert coder.pid == pid
 
 
-def test_message_after_an_api_error_is_delivered(model, coder):
+def test_message_after_an_api_error_is_delivered(model, coder, attach):
     model.on("refuse this", Refuse())
     model.on("the sequel", Say("Done."))
     coder.apply(prompt="refuse this").wait_screen("the model refuses")
+    attach()
     coder.wait_activity("Idle").tell("the sequel")
     assert coder.messages == ["refuse this", "the sequel"]

@@ -6,13 +6,11 @@ from tests.support.echo import wait_message
 from tests.support.fake_model import Ask, Hold, Run, Say
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.long
+
 
 def attach(coder, *options):
     return Terminal(["tmux", "attach", *options, "-t", coder.tmux], coder.rig.env)
-
-
-def tool_results(model):
-    return [text for speaker, text in model.requests[-1].entries if speaker == "tool"]
 
 
 def test_message_reaches_a_pane_in_copy_mode_that_is_watched_read_only(rig, coder):
@@ -56,7 +54,7 @@ def test_message_does_not_answer_a_question(rig, model, coder):
 
     coder.answer("2")
     coder.wait_messages(["ask me", "Left"])
-    [answer] = tool_results(model)
+    [answer] = model.tool_results
     assert "Right" in answer
     assert "Left" not in answer
 

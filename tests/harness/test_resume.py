@@ -7,6 +7,8 @@ from tests.support.fake_model import Hold, Run
 from tests.support.harness_setup import CARRY_ON, DUMMY_KEY, UNATTENDED
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.long
+
 
 def test_kill_before_the_first_turn_and_after_it_both_come_back(rig, coder):
     coder.start().kill()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from loopkeeper_agent.harness.codex import SUCCESSORS
-from loopkeeper_api.config import Harness
+from loopkeeper_agent.harness.codex.adapter import SUCCESSORS
+from loopkeeper_api.config import Config
 from tests.support.fake_model import Run
 from tests.support.harness_setup import harness_config
 from tests.support.rig import run
@@ -18,12 +18,16 @@ ENTRIES = [yaml.safe_load(block)["harnesses"] for block in re.findall(r"```yaml\
 
 
 def test_entries_in_the_manual_are_valid():
-    kinds = [Harness.model_validate(entry).kind for block in ENTRIES for entry in block.values()]
-    assert set(kinds) == {"claude", "codex", "command"}
+    configs = [Config.model_validate({"harnesses": block}) for block in ENTRIES]
+    assert {config.harnesses[name].kind for config, block in zip(configs, ENTRIES, strict=True) for name in block} == {
+        "claude",
+        "codex",
+        "command",
+    }
 
 
 def test_recommended_settings_leave_no_dialog(model, coder):
-    [entry] = [block[coder.kind] for block in ENTRIES if block.keys() == {"claude", "codex"}]
+    [entry] = [block[coder.kind] for block in ENTRIES if "args" in block.get(coder.kind, {})]
     coder.configure(args=entry["args"], env={"IS_SANDBOX": "1"})
     coder.put_hook_in_workspace()
     model.on("build it", Run("touch made"))

@@ -1,13 +1,16 @@
-"""Headless Chromium on the web terminal."""
+"""Headless Chromium on the board."""
 
 import re
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
+from yarl import URL
 
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
+
+PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
 
 _SCREEN = """() => {
   const buffer = window.term?.buffer.active;
@@ -16,6 +19,9 @@ _SCREEN = """() => {
 }"""
 # It may reach the loopback address and nothing else.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+_PATIENCE = 60_000
+
+expect.set_options(timeout=_PATIENCE)
 
 
 @contextmanager
@@ -30,30 +36,69 @@ def chromium():
 def served(env, *args):
     """Runs `kubectl loop web ARGS`, and gives the addresses that it prints."""
     with Terminal(["kubectl", "loop", "web", *args], env, columns=300) as terminal:
-        terminal.wait_for("Ctrl-C stops")
+        terminal.wait_for("Ctrl-C stops", timeout=120)
         yield re.findall(r"http://\S+", terminal.text)
         terminal.type("\x03")
         assert terminal.wait_exit() == 130
-        assert "Traceback" not in terminal.text
+        assert "Traceback" not in terminal.text, terminal.text
 
 
 class Tab:
-    def __init__(self, browser, address, **options):
-        self.page = browser.new_page(**options)
-        self.page.goto(address)
+    """A browser of its own, with no cookie yet. `path` is opened with the token of `address`."""
+
+    def __init__(self, browser, address, path=None, **options):
+        self.address, self.page = URL(address), browser.new_page(**options)
+        self.requests, self.errors, self.dialogs = [], [], []
+        self.page.set_default_timeout(_PATIENCE)
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("websocket", lambda socket: self.requests.append(socket.url))
+        self.page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self.page.on("dialog", lambda dialog: (self.dialogs.append(dialog.type), dialog.accept()))
+        self.go(path or self.address.path)
 
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.page.close()
+        if not failure:
+            assert self.errors == [] and "alert" not in self.dialogs
+            assert {URL(url).authority for url in self.requests} == {self.address.authority}
+
+    def go(self, path):
+        self.page.goto(str(self.address.join(URL(path)).update_query(self.address.query)))
+
+    def find(self, selector):
+        return self.page.locator(selector)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True).first
+
+    def shows(self, words, within="body"):
+        expect(self.find(within)).to_contain_text(words, use_inner_text=True)
+
+    def fits(self):
+        """Whether nothing sticks out sideways, and a phone has not shrunk the page."""
+        return self.page.evaluate("document.documentElement.scrollWidth") == self.page.viewport_size["width"]
+
+    # The terminal
 
     @property
     def text(self):
-        return self.page.evaluate(_SCREEN)
+        try:
+            return "".join(frame.evaluate(_SCREEN) for frame in self.page.main_frame.child_frames)
+        except Error:  # a reconnect has replaced the frame
+            return ""
 
     def wait_for(self, text):
-        until(lambda: text in self.text, lambda: f"{text!r} on this page:\n{self.text}")
+        def seen():
+            self.page.wait_for_timeout(20)  # Playwright learns of a new frame only during a call
+            return text in self.text
+
+        until(seen, lambda: f"{text!r} on this page:\n{self.find('main').inner_text()}\n{self.text}")
 
     def type(self, text):
         self.page.keyboard.type(text)
@@ -61,3 +106,11 @@ class Tab:
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
+
+    def tab_to(self, locator):
+        """With the Tab key alone."""
+        for _ in range(60):
+            if locator.evaluate("element => element === document.activeElement"):
+                return
+            self.press("Tab")
+        raise AssertionError(f"Tab does not reach {locator}")

@@ -76,8 +76,8 @@ class Echo:
     def transcript(self):
         return b"".join(path.read_bytes() for path in sorted((self.dir / "transcript").glob("[0-9]*"))).decode()
 
-    def wait_starts(self, count):
-        until(lambda: len(self.starts) >= count, lambda: f"start {count} of {self.ref}: {self.status}")
+    def wait_starts(self, count, timeout=60):
+        until(lambda: len(self.starts) >= count, lambda: f"start {count} of {self.ref}: {self.status}", timeout)
         return self.pid
 
     def wait_messages(self, expected):

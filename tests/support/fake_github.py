@@ -70,6 +70,8 @@ class FakeGitHub(Content):
         self._faults = []
         self._socket = socket.create_server((host, port), backlog=1024)
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"
+        self._downloads = socket.create_server((host, 0))  # logs come from another origin
+        self.download_url = f"http://{host}:{self._downloads.getsockname()[1]}"
         self.reset()
 
     def __enter__(self):
@@ -131,14 +133,21 @@ class FakeGitHub(Content):
         app = web.Application()
         for name, (method, path) in openapi.OPERATIONS.items():
             app.router.add_route(method, path, self._handle, name=name)
+        app.router.add_get("/download/{job_id}", self._download)
         app.router.add_route("*", "/{unknown:.*}", self._unknown)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await runner.setup()
         await web.SockSite(runner, self._socket).start()
+        await web.SockSite(runner, self._downloads).start()
         # Not in the loop's executor: Python would wait for that at exit, even after an interrupted test run.
         while not self._stopping.is_set():
             await asyncio.sleep(0.1)
         await runner.cleanup()
+
+    async def _download(self, request):
+        if "Authorization" in request.headers:
+            self.violations.append("the token was sent along with a download")
+        return web.Response(body=self.logs[int(request.match_info["job_id"])])
 
     async def _unknown(self, request):
         self.violations.append(f"{request.method} {request.path}: not an operation that the fake knows")
@@ -190,7 +199,7 @@ class FakeGitHub(Content):
         if self.rate_remaining == 0:
             return error(403, "API rate limit exceeded", self._rate_headers())
         call = Call(self, request, body, login)
-        answer = self._redirect(call) or getattr(call, name)()
+        answer = self._redirect(call) or call.refusal(name) or getattr(call, name)()
         if request.method == "GET" and answer.status == 200:
             tag = f'W/"{hashlib.sha256(json.dumps(answer.body).encode()).hexdigest()}"'
             if request.headers.get("If-None-Match") == tag:

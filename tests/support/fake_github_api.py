@@ -3,10 +3,20 @@
 import time
 from dataclasses import dataclass, field
 
+from tests.support import fake_github_graphql
 from tests.support import github_events as build
 from tests.support.github_openapi import complete
 
 MAX_COMMENT = 65536
+_PERMISSIONS = {
+    "check_runs": "checks",
+    "annotations": "checks",
+    "combined_status": "statuses",
+    "job_log": "actions",
+    "workflow_runs": "actions",
+    "team_members": "members",
+}
+_ROLES = ["read", "write", "maintain", "admin"]
 
 
 @dataclass
@@ -28,6 +38,10 @@ class Call:
         path = self.path = request.match_info
         self.repo = github.repo(f"{path['owner']}/{path['repo']}") if "repo" in path else None
         self.number = int(path.get("issue_number") or path.get("pull_number") or 0)
+
+    def refusal(self, operation):
+        lacks = _PERMISSIONS.get(operation) in self.github.lacking
+        return error(403, "Resource not accessible by personal access token") if lacks else None
 
     def page(self, items, show=lambda item: item, wrap=lambda items: items):
         query, url = self.request.query, self.request.url
@@ -60,7 +74,12 @@ class Call:
         # The description wants an account to be a user and an enterprise at once.
         enterprise = {"name": "", "slug": "", "created_at": None, "updated_at": None}
         accounts = [build.user(owner) | enterprise for owner in self.github.installed_on]
-        return self.page([complete("installation", id=n, account=each) for n, each in enumerate(accounts, 1)])
+        granted = {
+            name: "read" if f"{name}: write" in self.github.lacking else "write" for name in ("issues", "pull_requests")
+        }
+        return self.page(
+            [complete("installation", id=n, account=each, permissions=granted) for n, each in enumerate(accounts, 1)]
+        )
 
     def create_token(self):
         token, expires = f"ghs_{build.new_id()}", time.time() + self.github.token_lifetime
@@ -90,10 +109,51 @@ class Call:
         return self.page(newest_first, lambda e: e[1] | {"issue": build.as_issue(self.repo.item(e[0]))})
 
     def issue(self):
-        return Answer(200, build.as_issue(self.repo.item(self.number)))
+        if self.number not in self.repo.gone:
+            home = {"repository_url": f"https://api.github.com/repos/{self.repo.name}"}
+            return Answer(200, build.as_issue(self.repo.item(self.number)) | home | self.comment_count())
+        if to := self.repo.gone[self.number]:
+            return error(301, "Moved Permanently", {"Location": f"{self.github.url}/repos/{to[0]}/issues/{to[1]}"})
+        return error(410, "This issue was deleted")
+
+    def comment_count(self):
+        return {"comments": len(self.repo.comments[self.number])}
+
+    def issues(self):
+        return self.page(self.ordered(self.repo.items.values(), "desc"), build.as_issue)
+
+    def team_members(self):
+        logins = self.github.teams.get(f"{self.path['org']}/{self.path['team_slug']}")
+        return error(404, "Not Found") if logins is None else self.page(logins, build.user)
+
+    def collaborators(self):
+        def show(login):
+            rank = _ROLES.index(self.repo.roles[login])
+            permissions = {name: rank >= n for n, name in enumerate(["pull", "push", "maintain", "admin"])}
+            return complete("collaborator", **build.user(login), permissions=permissions)
+
+        return self.page(list(self.repo.roles), show)
+
+    def graphql(self):
+        return Answer(200, fake_github_graphql.answer(self.github, self.body))
 
     def comments(self):
-        return self.page(self.repo.comments[self.number])
+        return self.page(self.updated_since(self.repo.comments[self.number]))
+
+    def updated_since(self, items):
+        return [item for item in items if item["updated_at"] >= self.request.query.get("since", "")]
+
+    def one_comment(self):
+        every = (said for thread in self.repo.comments.values() for said in thread)
+        said = next((said for said in every if said["id"] == int(self.path["comment_id"])), None)
+        return Answer(200, said) if said else error(404, "Not Found")
+
+    def edit_comment(self):
+        if len(self.body["body"]) > MAX_COMMENT:
+            return error(422, f"Body is too long (maximum is {MAX_COMMENT} characters)")
+        if (found := self.one_comment()).status == 200:
+            found.body.update(body=self.body["body"], updated_at=build.stamp())
+        return found
 
     def create_comment(self):
         if len(self.body["body"]) > MAX_COMMENT:
@@ -129,15 +189,51 @@ class Call:
     def pulls(self):
         state = self.request.query.get("state", "open")
         pulls = [item for item in self.repo.items.values() if "head" in item and state in ("all", item["state"])]
+        if head := self.request.query.get("head"):
+            pulls = [p for p in pulls if f"{p['head']['repo']['owner']['login']}:{p['head']['ref']}" == head]
         return self.page(
             self.ordered(pulls, "desc" if self.request.query.get("sort", "created") == "created" else "asc")
         )
+
+    def pull(self):
+        if "head" not in (item := self.repo.item(self.number)):
+            return error(404, "Not Found")
+        mergeable = self.number not in self.repo.conflicts
+        return Answer(200, complete("pull-request", **item | self.comment_count(), mergeable=mergeable))
+
+    def one_review(self):
+        found = [said for said in self.repo.reviews[self.number] if said["id"] == int(self.path["review_id"])]
+        return Answer(200, found[0]) if found else error(404, "Not Found")
+
+    def repository_review_comments(self):
+        return self.page(
+            self.ordered([said for thread in self.repo.review_comments.values() for said in thread], "asc")
+        )
+
+    def annotations(self):
+        return self.page(self.github.annotations[int(self.path["check_run_id"])])
+
+    def job_log(self):
+        if int(self.path["job_id"]) not in self.github.logs:
+            return error(404, "Not Found")
+        return error(302, "Found", {"Location": f"{self.github.download_url}/download/{self.path['job_id']}"})
+
+    def workflow_runs(self):
+        return Answer(200, {"total_count": 0, "workflow_runs": []})
 
     def reviews(self):
         return self.page(self.repo.reviews[self.number])
 
     def review_comments(self):
-        return self.page(self.repo.review_comments[self.number])
+        return self.page(self.ordered(self.updated_since(self.repo.review_comments[self.number]), "asc"))
+
+    def reply_in_thread(self):
+        first, remarks = int(self.path["comment_id"]), self.repo.review_comments[self.number]
+        if not any(said["id"] == first and "in_reply_to_id" not in said for said in remarks):
+            return error(404, "Not Found")
+        self.github.review_comment(self.repo.name, self.number, self.body["body"], by=self.login)
+        remarks[-1]["in_reply_to_id"] = first
+        return Answer(201, remarks[-1])
 
     def check_runs(self):
         latest = list({run["name"]: run for run in self.repo.check_runs[self.path["ref"]]}.values())

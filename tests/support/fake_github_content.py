@@ -21,6 +21,9 @@ class Repository:
     review_comments: dict = field(default_factory=lambda: defaultdict(list))
     check_runs: dict = field(default_factory=lambda: defaultdict(list))
     statuses: dict = field(default_factory=lambda: defaultdict(list))
+    roles: dict = field(default_factory=dict)  # login to read, write, maintain or admin
+    conflicts: set = field(default_factory=set)  # numbers of pull requests
+    gone: dict = field(default_factory=dict)  # number to None if it was deleted, or to (repository, number)
 
     def item(self, number):
         """Any issue exists as soon as somebody asks for it."""
@@ -57,6 +60,11 @@ class Content:
     def clear(self):
         self.repositories = {}  # by each name that they have had, in lower case
         self.reactions = defaultdict(list)  # comment id to contents, like ["eyes", "rocket"]
+        self.teams = {}  # ORG/TEAM to logins
+        self.edits = {}  # node id to the last editor and the time
+        self.resolved = set()  # ids of the first comments of review threads
+        self.logs, self.annotations = {}, defaultdict(list)  # by check run id
+        self.lacking = set()  # permissions that the credentials do not have, like "actions" or "issues: write"
 
     @_locked
     def repo(self, name):
@@ -85,7 +93,47 @@ class Content:
 
     @_locked
     def edit(self, repo, number, body, by=USER, at=None):
-        return build.item_changed("edited", repo, self.repo(repo).touch(number, at, body=body), by)
+        item = self.repo(repo).item(number)
+        changes, self.edits[item["node_id"]] = {"body": {"from": item["body"]}}, (by, stamp(at))
+        return build.item_changed("edited", repo, self.repo(repo).touch(number, at, body=body), by, changes=changes)
+
+    @_locked
+    def retitle(self, repo, number, title, by=USER, at=None):
+        old = self.repo(repo).item(number)["title"]
+        self.repo(repo).record(number, "renamed", by, at, rename={"from": old, "to": title})
+        item = self.repo(repo).touch(number, at, title=title)
+        return build.item_changed("edited", repo, item, by, changes={"title": {"from": old}})
+
+    @_locked
+    def reword(self, repo, number, webhook, body, by=USER, at=None):
+        """Edit the comment, on the conversation or on a diff, that the webhook brought."""
+        known = self.repo(repo)
+        every = [*known.comments[number], *known.review_comments[number]]
+        said = next(said for said in every if said["id"] == webhook.payload["comment"]["id"])
+        changes, self.edits[said["node_id"]] = {"body": {"from": said["body"]}}, (by, stamp(at))
+        said.update(body=body, updated_at=stamp(at))
+        about = {key: webhook.payload[key] for key in ("issue", "pull_request") if key in webhook.payload}
+        return build.webhook(webhook.event, "edited", repo, by, comment=said, changes=changes, **about)
+
+    @_locked
+    def assign(self, repo, number, login, by=USER, at=None):
+        item = self.repo(repo).touch(number, at, assignees=[build.user(login)])
+        self.repo(repo).record(number, "assigned", login, at, assignee=build.user(login), assigner=build.user(by))
+        return build.item_changed("assigned", repo, item, by, assignee=build.user(login))
+
+    @_locked
+    def push_to_base(self, repo, conflicts=()):
+        """After which these pull requests cannot be merged."""
+        self.repo(repo).conflicts = set(conflicts)
+        return build.Webhook("push", {"ref": "refs/heads/main", "repository": build.repository(repo)})
+
+    @_locked
+    def remove(self, repo, number, to=None):
+        """Delete an issue, or transfer it to (repository, number). Nothing of it stays in the lists."""
+        known = self.repo(repo)
+        known.gone[number], known.events = to, [event for event in known.events if event[0] != number]
+        known.items.pop(number, None)
+        known.comments.pop(number, None)
 
     @_locked
     def push(self, repo, number, sha, by=USER, at=None):
@@ -122,7 +170,7 @@ class Content:
     def comment(self, repo, number, body, by=USER, at=None):
         said = build.comment(repo, number, body, by, at)
         self.repo(repo).comments[number].append(said)
-        item = build.as_issue(self.repo(repo).touch(number, at))
+        item = build.as_issue(self.repo(repo).touch(number, at, comments=len(self.repo(repo).comments[number])))
         return build.webhook("issue_comment", "created", repo, by, issue=item, comment=said)
 
     @_locked
@@ -141,19 +189,29 @@ class Content:
         )
 
     @_locked
-    def review_comment(self, repo, number, body, path="app.py", line=7, by=USER, at=None, review_id=None):
+    def review_comment(self, repo, number, body, path="app.py", line=7, by=USER, at=None, review_id=None, **more):
         """Without a review to belong to, it gets an empty one, as on GitHub."""
         review_id = review_id or self.review(repo, number, "", "COMMENTED", by, at).payload["review"]["id"]
-        said = build.review_comment(repo, number, body, review_id, path, line, by, at)
+        said = build.review_comment(repo, number, body, review_id, path, line, by, at, **more)
         self.repo(repo).review_comments[number].append(said)
         item = self.repo(repo).item(number)
         return build.webhook("pull_request_review_comment", "created", repo, by, pull_request=item, comment=said)
 
     @_locked
-    def check(self, repo, number, name="tests", conclusion="failure", summary="2 tests failed", at=None):
+    def check(
+        self, repo, number, name="tests", conclusion="failure", summary="2 tests failed", at=None, log=None, notes=()
+    ):
+        """Without a conclusion it is still running. `notes` are its annotations, each (path, line, message)."""
         run = build.check_run(repo, self.repo(repo).item(number), name, conclusion, summary, at)
+        if log:
+            self.logs[run["id"]] = log
+        for path, line, message in notes:
+            fields = {"path": path, "start_line": line, "end_line": line, "message": message}
+            self.annotations[run["id"]].append(complete("check-annotation", annotation_level="failure", **fields))
         self.repo(repo).check_runs[run["head_sha"]].append(run)
-        return build.webhook("check_run", "completed", repo, "github-actions[bot]", check_run=run)
+        return build.webhook(
+            "check_run", "completed" if conclusion else "created", repo, "github-actions[bot]", check_run=run
+        )
 
     @_locked
     def commit_status(self, repo, number, context, state="failure", description="The build failed", at=None):

@@ -10,6 +10,7 @@ with FakeModel() as model:
 
 import contextlib
 import json
+import select
 import threading
 import time
 from dataclasses import dataclass, field
@@ -17,9 +18,47 @@ from functools import cached_property, partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.support.fake_model_wire import ANTHROPIC, OPENAI, Ask, Refuse, Run, Say
+from tests.support.fake_model_anthropic import ANTHROPIC
+from tests.support.fake_model_steps import (
+    Ask,
+    BadKey,
+    Call,
+    Delegate,
+    NoCredit,
+    Outage,
+    Plan,
+    Refuse,
+    Run,
+    Say,
+    Step,
+    Together,
+    TooLong,
+    Usage,
+    UsageLimit,
+    Write,
+)
+from tests.support.fake_model_wire import OPENAI
 
-__all__ = ["Ask", "FakeModel", "Hold", "Refuse", "Request", "Run", "Say"]
+__all__ = [
+    "Ask",
+    "BadKey",
+    "Call",
+    "Delegate",
+    "FakeModel",
+    "Hold",
+    "NoCredit",
+    "Outage",
+    "Plan",
+    "Refuse",
+    "Request",
+    "Run",
+    "Say",
+    "Together",
+    "TooLong",
+    "Usage",
+    "UsageLimit",
+    "Write",
+]
 
 _APIS = {"/v1/messages": ANTHROPIC, "/v1/responses": OPENAI}
 
@@ -28,7 +67,7 @@ _APIS = {"/v1/messages": ANTHROPIC, "/v1/responses": OPENAI}
 class Hold:
     """A slow answer: it comes when the test releases it."""
 
-    then: Say | Run | Ask = field(default_factory=lambda: Say("Done."))
+    then: Step | Refuse = field(default_factory=lambda: Say("Done."))
     reached: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
 
@@ -63,6 +102,10 @@ class FakeModel:
         self.requests = []  # without side requests, such as for a title
         self.strays = []
         self.delay = 0.0  # seconds before every answer
+        self.usage = Usage(input=10, output=1)  # of an answer that names none
+        self.usual = Say("Done.")  # where no script has an answer
+        self.served = []  # (model, usage) of each answer that somebody was there to take, side requests included
+        self.unknown_models = set()
         self._scripts = {}
         self._server = ThreadingHTTPServer((host, port), partial(_Handler, self))
         self.url = f"http://{host}:{self._server.server_port}"
@@ -92,6 +135,16 @@ class FakeModel:
         request = self.conversation(words)
         return request.heard.count(words) if request else 0
 
+    @property
+    def total(self):
+        """The usage of all that was served."""
+        return sum((usage for _, usage in self.served), Usage())
+
+    @property
+    def tool_results(self):
+        """In the latest request."""
+        return [text for speaker, text in self.requests[-1].entries if speaker == "tool"]
+
     def _next_step(self, request):
         # Counting the model's answers keeps a script right when a request is repeated or a harness resumed.
         answers, previous = 0, None
@@ -100,19 +153,22 @@ class FakeModel:
             previous = speaker
             for words, steps in list(self._scripts.items()):
                 if speaker != "model" and words in text:
-                    return steps[answers] if answers < len(steps) else Say("Done.")
-        return Say("Done.")
+                    return steps[answers] if answers < len(steps) else self.usual
+        return self.usual
 
     def _answer(self, request):
+        if (name := request.body["model"]) in self.unknown_models:
+            return Refuse(404, f"model: {name}")
         if not request.api.is_turn(request.body):
             return Say('{"title": "A title"}')
         self.requests.append(request)
         step = self._next_step(request)
         time.sleep(self.delay)
-        if isinstance(step, Hold):
-            step.reached.set()
-            step.released.wait()
-            return step.then
+        while isinstance(step, Hold) or (isinstance(step, Refuse) and step.lifted):
+            if isinstance(step, Hold):
+                step.reached.set()
+                step.released.wait()
+            step = step.then
         return step
 
 
@@ -138,9 +194,13 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(_APIS[path], json.loads(data), key, time.monotonic())
         step = self.model._answer(request)
         if isinstance(step, Refuse):
-            error = {"type": "invalid_request_error", "message": step.message}
-            return self._reply(step.status, json.dumps({"type": "error", "error": error}))
-        events = request.api.stream(request.body, step)
+            status, headers, error = request.api.error(step)
+            return self._reply(status, json.dumps(error), headers=headers)
+        if select.select([self.connection], [], [], 0)[0]:  # all that a waiting client can do is hang up
+            raise ConnectionAbortedError
+        usage = step.usage or self.model.usage
+        self.model.served.append((request.body["model"], usage))
+        events = request.api.stream(request.body, step, usage)
         text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return self._reply(200, text, "text/event-stream")
 
@@ -151,9 +211,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_CONNECT = _stray
 
-    def _reply(self, status, text, content_type="application/json"):
+    def _reply(self, status, text, content_type="application/json", headers=None):
         data = text.encode()
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()

@@ -1,93 +1,22 @@
-"""The fake model's answers, and how Anthropic's messages API and OpenAI's responses API spell them."""
+"""How OpenAI's responses API spells the fake model's answers."""
 
 import json
-import uuid
-from dataclasses import dataclass
 
-
-@dataclass
-class Say:
-    text: str
-
-
-@dataclass
-class Run:
-    """A shell command. One that writes raises a permission dialog, unless those are turned off."""
-
-    command: str
-    background: bool = False  # the turn goes on without waiting for it
-
-
-@dataclass
-class Ask:
-    """A question to the person at the terminal."""
-
-    question: str
-
-
-@dataclass
-class Refuse:
-    """An API error."""
-
-    status: int = 400
-    message: str = "the model refuses"
-
-
-def _new_id(prefix):
-    return f"{prefix}_{uuid.uuid4().hex}"
-
-
-def _texts(content):
-    if isinstance(content, str):
-        return [content]
-    return [block["text"] for block in content or [] if "text" in block]
-
-
-def _question(step):
-    options = [{"label": label, "description": f"Take {label}"} for label in ("Left", "Right")]
-    return {"question": step.question, "header": "Way", "options": options}
-
-
-class _Anthropic:
-    def is_turn(self, body):
-        return bool(body.get("tools"))
-
-    def entries(self, body):
-        for message in body["messages"]:
-            content = message["content"]
-            if message["role"] == "assistant":
-                yield "model", "\n".join(_texts(content))
-                continue
-            for block in [{"text": content}] if isinstance(content, str) else content:
-                if block.get("type") == "tool_result":
-                    yield "tool", "\n".join(_texts(block.get("content")))
-                elif "text" in block:
-                    yield "user", block["text"]
-
-    def stream(self, body, step):
-        match step:
-            case Say(text):
-                block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
-            case Run(command):
-                block, delta = self._call("Bash", {"command": command, "run_in_background": step.background})
-            case Ask():
-                questions = [_question(step) | {"multiSelect": False}]
-                block, delta = self._call("AskUserQuestion", {"questions": questions})
-        usage = {"input_tokens": 10, "output_tokens": 1}
-        message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": body["model"]}
-        stop = {"stop_reason": "end_turn" if isinstance(step, Say) else "tool_use", "stop_sequence": None}
-        return [
-            {"type": "message_start", "message": message | {"content": [], "usage": usage}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": stop, "usage": usage},
-            {"type": "message_stop"},
-        ]
-
-    def _call(self, name, arguments):
-        block = {"type": "tool_use", "id": _new_id("toolu"), "name": name, "input": {}}
-        return block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+from tests.support.fake_model_steps import (
+    Ask,
+    Call,
+    Delegate,
+    NoCredit,
+    Plan,
+    Run,
+    Say,
+    Together,
+    TooLong,
+    UsageLimit,
+    Write,
+    new_id,
+    texts,
+)
 
 
 class _OpenAI:
@@ -98,35 +27,74 @@ class _OpenAI:
         for item in body["input"]:
             kind = item.get("type", "message")
             if kind.endswith("_output"):
-                yield "tool", "\n".join(_texts(item["output"]))
+                yield "tool", "\n".join(texts(item["output"]))
             elif kind.endswith("_call") or item.get("role") == "assistant":
-                yield "model", "\n".join(_texts(item.get("content")))
+                yield "model", "\n".join(texts(item.get("content")))
+            elif kind == "agent_message":  # a subagent's task is in what the real API would have encrypted
+                yield "user", "\n".join(part.get("text") or part["encrypted_content"] for part in item["content"])
             elif kind == "message":
-                yield from (("user", text) for text in _texts(item["content"]))
+                yield from (("user", text) for text in texts(item["content"]))
 
-    def stream(self, body, step):
+    def error(self, step):
+        """The status, the headers and the body."""
+        status, error = step.status, {"type": "invalid_request_error", "message": step.message}
+        headers = {}
+        match step:
+            case UsageLimit():
+                window = {"used-percent": "100", "window-minutes": "300", "reset-at": str(step.resets_at)}
+                headers = {f"x-codex-primary-{name}": value for name, value in window.items()}
+                error |= {"type": "usage_limit_reached", "resets_at": step.resets_at}
+            case NoCredit():
+                status, error = 429, error | {"type": "insufficient_quota", "code": "insufficient_quota"}
+            case TooLong():
+                error |= {"code": "context_length_exceeded"}
+        return status, headers, {"error": error}
+
+    def stream(self, body, step, usage):
+        response = {"id": new_id("resp")}
+        counts = {
+            "input_tokens": usage.input + usage.cached,
+            "input_tokens_details": {"cached_tokens": usage.cached},
+            "output_tokens": usage.output,
+            "total_tokens": usage.input + usage.cached + usage.output,
+        }
+        yield {"type": "response.created", "response": response}
+        for part in step.steps if isinstance(step, Together) else [step]:
+            yield {"type": "response.output_item.done", "item": self._item(body, part)}
+        yield {"type": "response.completed", "response": response | {"usage": counts}}
+
+    def _item(self, body, step):
         match step:
             case Say(text):
                 content = [{"type": "output_text", "text": text}]
-                item = {"type": "message", "id": _new_id("msg"), "role": "assistant", "content": content}
+                return {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
             case Run(command):
                 arguments = {"cmd": command} | ({"yield_time_ms": 250} if step.background else {})
-                if "Approval policy is currently never" not in json.dumps(body):
+                policy = json.dumps(body).rpartition("<permissions instructions>")[2]  # it changes at a resume
+                if "Approval policy is currently never" not in policy:
                     arguments |= {"sandbox_permissions": "require_escalated", "justification": "A step"}
-                item = self._call("exec_command", arguments)
+                return self._call("exec_command", arguments)
             case Ask():
-                item = self._call("request_user_input", {"questions": [_question(step) | {"id": "way"}]})
-        response = {"id": _new_id("resp")}
-        usage = {"input_tokens": 10, "output_tokens": 1, "total_tokens": 11}
-        return [
-            {"type": "response.created", "response": response},
-            {"type": "response.output_item.done", "item": item},
-            {"type": "response.completed", "response": response | {"usage": usage}},
-        ]
+                questions = [question | {"id": f"way{n}"} for n, question in enumerate(step.questions)]
+                return self._call("request_user_input", {"questions": questions})
+            case Write(path, content):
+                added = "".join(f"+{line}\n" for line in content.splitlines())
+                patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch"
+                return self._call("apply_patch", patch)
+            case Plan(text):
+                return self._item(body, Say(f"<proposed_plan>\n{text}\n</proposed_plan>"))
+            case Delegate(prompt):
+                arguments = {"task_name": new_id("task"), "message": prompt}
+                return self._call("spawn_agent", arguments) | {"namespace": "collaboration"}
+            case Call(name, arguments):
+                return self._call(name, arguments)
+        raise ValueError(f"not an answer: {step}")
 
     def _call(self, name, arguments):
-        call = {"type": "function_call", "call_id": _new_id("call"), "name": name}
-        return call | {"arguments": json.dumps(arguments)}
+        call = {"call_id": new_id("call"), "name": name}
+        if isinstance(arguments, str):
+            return call | {"type": "custom_tool_call", "input": arguments}
+        return call | {"type": "function_call", "arguments": json.dumps(arguments)}
 
 
-ANTHROPIC, OPENAI = _Anthropic(), _OpenAI()
+OPENAI = _OpenAI()

@@ -94,6 +94,7 @@ def repository(repo, id=None, schema="repository"):
         schema,
         id=id or zlib.crc32(repo.lower().encode()),
         name=name,
+        default_branch="main",
         full_name=repo,
         owner=user(owner),
         html_url=f"https://github.com/{repo}",
@@ -107,6 +108,7 @@ def label(name):
 def _item(repo, number, page, title, body, author, labels, at):
     return {
         "id": new_id(),
+        "node_id": f"I_{new_id()}",
         "number": number,
         "title": title,
         "body": body,
@@ -123,12 +125,12 @@ def issue(repo, number, title="Fix the login page", body="It shows an error.", a
     return complete("issue", **_item(repo, number, "issues", title, body, author, labels, at))
 
 
-def pull(repo, number, title="Fix it", body="", author=USER, labels=(), at=None, branch="fix", sha="a" * 40):
+def pull(repo, number, title="Fix it", body="", author=USER, labels=(), at=None, branch="fix", sha="a" * 40, fork=None):
     side = {"repo": repository(repo), "user": user(repo.split("/")[0])}
     return complete(
         "pull-request-simple",
         **_item(repo, number, "pull", title, body, author, labels, at),
-        head=side | {"ref": branch, "sha": sha},
+        head=side | {"ref": branch, "sha": sha, "repo": repository(fork or repo)},
         base=side | {"ref": "main", "sha": "0" * 40},
     )
 
@@ -137,8 +139,9 @@ def as_issue(item):
     """A pull request as the issues API and the issue_comment event show it."""
     if "head" not in item:
         return item
-    shared = "id number title body user labels state html_url created_at updated_at closed_at"
-    return complete("issue", **{key: item[key] for key in shared.split()}, pull_request={"html_url": item["html_url"]})
+    shared = "id node_id number title body user labels state html_url created_at updated_at closed_at"
+    link = {"html_url": item["html_url"], "merged_at": item["merged_at"]}
+    return complete("issue", **{key: item[key] for key in shared.split()}, pull_request=link)
 
 
 def comment(repo, number, body, by=USER, at=None):
@@ -146,6 +149,7 @@ def comment(repo, number, body, by=USER, at=None):
     return complete(
         "issue-comment",
         id=id,
+        node_id=f"IC_{id}",
         body=body,
         user=user(by),
         html_url=f"https://github.com/{repo}/issues/{number}#issuecomment-{id}",
@@ -162,7 +166,7 @@ def review(repo, number, body, state="COMMENTED", by=USER, at=None):
     return complete("pull-request-review", id=id, body=body, state=state, user=user(by), html_url=url, **submitted)
 
 
-def review_comment(repo, number, body, review_id, path="app.py", line=7, by=USER, at=None):
+def review_comment(repo, number, body, review_id, path="app.py", line=7, by=USER, at=None, **more):
     id = new_id()
     return complete(
         "pull-request-review-comment",
@@ -170,7 +174,10 @@ def review_comment(repo, number, body, review_id, path="app.py", line=7, by=USER
         pull_request_review_id=review_id,
         body=body,
         path=path,
-        line=line,
+        node_id=f"PRRC_{id}",
+        pull_request_url=f"https://api.github.com/repos/{repo}/pulls/{number}",
+        **({"line": line} if line else {}),  # an outdated one has none
+        **more,
         user=user(by),
         html_url=f"https://github.com/{repo}/pull/{number}#discussion_r{id}",
         created_at=stamp(at),
@@ -193,9 +200,9 @@ def check_run(repo, item, name, conclusion="failure", summary="2 tests failed", 
         id=id,
         name=name,
         head_sha=item["head"]["sha"],
-        status="completed",
+        status="completed" if conclusion else "in_progress",
         conclusion=conclusion,
-        completed_at=stamp(at),
+        completed_at=stamp(at) if conclusion else None,
         html_url=f"https://github.com/{repo}/runs/{id}",
         output={"summary": summary},
         pull_requests=[{"id": item["id"], "number": item["number"], "url": "", **sides}],

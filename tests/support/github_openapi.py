@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from openapi_schema_validator import OAS30Validator, oas30_format_checker
 
+from tests.support import fake_github_graphql
 from tests.support.programs import npm_dir
 
 PACKAGE = "@octokit/openapi@24.0.0"
@@ -22,8 +23,13 @@ OPERATIONS = {
     "installation_repositories": ("GET", "/installation/repositories"),
     "rate_limit": ("GET", "/rate_limit"),
     "repository": ("GET", _REPO),
+    "team_members": ("GET", "/orgs/{org}/teams/{team_slug}/members"),
+    "collaborators": ("GET", _REPO + "/collaborators"),
+    "issues": ("GET", _REPO + "/issues"),
     "repository_comments": ("GET", _REPO + "/issues/comments"),
     "repository_events": ("GET", _REPO + "/issues/events"),
+    "one_comment": ("GET", _REPO + "/issues/comments/{comment_id}"),
+    "edit_comment": ("PATCH", _REPO + "/issues/comments/{comment_id}"),
     "react_to_comment": ("POST", _REPO + "/issues/comments/{comment_id}/reactions"),
     "issue": ("GET", _REPO + "/issues/{issue_number}"),
     "comments": ("GET", _REPO + "/issues/{issue_number}/comments"),
@@ -32,16 +38,24 @@ OPERATIONS = {
     "remove_label": ("DELETE", _REPO + "/issues/{issue_number}/labels/{name}"),
     "pulls": ("GET", _REPO + "/pulls"),
     "react_to_review_comment": ("POST", _REPO + "/pulls/comments/{comment_id}/reactions"),
+    "repository_review_comments": ("GET", _REPO + "/pulls/comments"),
+    "pull": ("GET", _REPO + "/pulls/{pull_number}"),
+    "one_review": ("GET", _REPO + "/pulls/{pull_number}/reviews/{review_id}"),
     "reviews": ("GET", _REPO + "/pulls/{pull_number}/reviews"),
     "review_comments": ("GET", _REPO + "/pulls/{pull_number}/comments"),
+    "reply_in_thread": ("POST", _REPO + "/pulls/{pull_number}/comments/{comment_id}/replies"),
     "check_runs": ("GET", _REPO + "/commits/{ref}/check-runs"),
     "combined_status": ("GET", _REPO + "/commits/{ref}/status"),
+    "annotations": ("GET", _REPO + "/check-runs/{check_run_id}/annotations"),
+    "job_log": ("GET", _REPO + "/actions/jobs/{job_id}/logs"),
+    "workflow_runs": ("GET", _REPO + "/actions/runs"),
+    "graphql": ("POST", "/graphql"),  # its judge is GitHub's GraphQL schema
 }
 _SCHEMAS = [
     "basic-error", "check-run", "full-repository", "installation", "installation-token", "integration", "issue",
     "issue-comment", "issue-event", "label", "public-user", "pull-request-review", "pull-request-review-comment",
     "pull-request-simple", "reaction", "repository", "simple-commit-status", "simple-user", "combined-commit-status",
-    "rate-limit-overview",
+    "rate-limit-overview", "pull-request", "check-annotation", "collaborator",
 ]  # fmt: skip
 # GitHub's guides give these for every endpoint; the description lists them only here and there.
 _GENERAL = {301, 304, 307, 401, 403, 404, 429}
@@ -58,7 +72,11 @@ def description():
     if not trimmed.exists():
         whole = json.loads((modules / "@octokit/openapi/generated/api.github.com.json").read_bytes())
         part = {
-            "operations": {name: whole["paths"][path][method.lower()] for name, (method, path) in OPERATIONS.items()},
+            "operations": {
+                name: whole["paths"][path][method.lower()]
+                for name, (method, path) in OPERATIONS.items()
+                if name != "graphql"
+            },
             "schemas": {name: whole["components"]["schemas"][name] for name in _SCHEMAS},
         }
         draft = trimmed.with_suffix(f".{os.getpid()}")
@@ -109,6 +127,8 @@ def _blank(schema):
 
 
 def request_violations(name, path, query, body):
+    if name == "graphql":
+        return fake_github_graphql.violations(body)
     operation = description()["operations"][name]
     declared = {(p["in"], p["name"]): p["schema"] for p in operation.get("parameters", [])}
     found = []
@@ -127,6 +147,8 @@ def request_violations(name, path, query, body):
 
 
 def reply_violations(name, status, body):
+    if name == "graphql":  # the schema has made the reply
+        return []
     if status >= 300:
         if str(status) in description()["operations"][name]["responses"] or status in _GENERAL or status >= 500:
             return _errors(description()["schemas"]["basic-error"], body)

@@ -9,7 +9,9 @@ import re
 import psutil
 
 from tests.support.echo import Echo, wait_message
+from tests.support.fake_model import Usage
 from tests.support.programs import node_bin, npm_dir
+from tests.support.rig import MESSAGES, merged
 from tests.support.waiting import until
 
 PACKAGES = {"claude": "@anthropic-ai/claude-code@2.1.358", "codex": "@openai/codex@0.177.3"}
@@ -19,6 +21,12 @@ UNATTENDED = {
     "claude": {"args": ["--dangerously-skip-permissions"], "env": {"IS_SANDBOX": "1"}},
     "codex": {"args": ["--dangerously-bypass-approvals-and-sandbox"]},
 }
+NO_RETRIES = {
+    "claude": {"env": {"CLAUDE_CODE_MAX_RETRIES": "0"}},
+    "codex": {"args": [f"-cmodel_providers.loopkeeper.{kind}_max_retries=0" for kind in ("request", "stream")]},
+}
+# Words of the request for a summary.
+COMPACTING = {"claude": "create a detailed summary of the", "codex": "CONTEXT CHECKPOINT COMPACTION"}
 # No setting keeps Codex from asking for its tip of the day. The fake model, as its proxy, refuses.
 CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
 CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
@@ -68,11 +76,18 @@ class Coder(Echo):
 
     def __init__(self, rig, model, kind, ref):
         super().__init__(rig, ref)
-        self.model, self.kind = model, kind
+        self.model, self.kind, self._config = model, kind, {}
+        self.model_name = {"claude": "claude-opus-5-6", "codex": "gpt-6-sol"}[kind]
+        self.prices = {} if kind == "claude" else {self.model_name: {"input": 4, "cachedInput": 0.2, "output": 20}}
 
     def configure(self, config=None, **settings):
         """`settings` are the harness's own, like `args`."""
-        use_model(self.rig, self.model, (config or {}) | {"harnesses": {self.kind: settings}})
+        self._config = {}
+        self.configure_more(config, **settings)
+
+    def configure_more(self, config=None, **settings):
+        self._config = merged(self._config, (config or {}) | {"harnesses": {self.kind: settings}})
+        use_model(self.rig, self.model, self._config)
 
     def apply(self, **spec):
         self.rig.apply(self.ref, harness=self.kind, **spec)
@@ -138,6 +153,42 @@ class Coder(Echo):
         self.wait(lambda: self.observed.get("activity") == activity, activity)
         return self
 
+    def wait_stage(self, stage, reason=None):
+        def reached():
+            status = self.status
+            return status.get("stage") == stage and reason in (None, status.get("stageReason"))
+
+        self.wait(reached, f"the stage {stage} ({reason})")
+
+    def wait_turn(self, **fields):
+        """Until `lastTurn` has these fields."""
+        return self.wait(lambda: fields.items() <= (turn := self.observed.get("lastTurn", {})).items() and turn, fields)
+
+    def wait_usage(self):
+        """Until the session's tokens are those that the model has served."""
+
+        def equal():
+            usage = self.observed.get("usage", {})
+            counts = (usage.get(f"{kind}Tokens", 0) for kind in ("input", "cached", "output"))
+            return Usage(*counts) == self.model.total and usage
+
+        return self.wait(equal, f"usage to be what was served, such as {self.model.total}")
+
+    def wait_question(self, words):
+        return self.wait(lambda: words in (asked := self.observed.get("question", {})).get("text", "") and asked, words)
+
+    def reply(self, question, text):
+        """Answer from outside the terminal. Gives the status with which the answer ends."""
+        spec = {"session": self.name, "text": text, "answers": question["id"]}
+        name = self.rig.api.create(MESSAGES, {"metadata": {"generateName": "a-"}, "spec": spec})["metadata"]["name"]
+        self.wait(lambda: self.rig.message(name)["status"].get("phase") in ("Delivered", "Failed"), "the answer's end")
+        return self.rig.message(name)["status"]
+
+    def commands(self, word):
+        """The running processes that have this argument and are in the workspace."""
+        found = psutil.process_iter(["cmdline", "cwd"])
+        return [p for p in found if word in (p.info["cmdline"] or []) and p.info["cwd"] == str(self.dir / "workspace")]
+
     def settle(self):
         """Wait for the end of the turn, on disk too: a program writes its transcript a little later."""
         begun, ended = _TURNS[self.kind]
@@ -195,5 +246,5 @@ class Coder(Echo):
         with contextlib.suppress(psutil.NoSuchProcess):
             if pid := self.pid:
                 top = psutil.Process(pid)
-                return next((child for child in top.children() if child.name() == self.kind), top)
+                return next((child for child in top.children(recursive=True) if child.name() == self.kind), top)
         return None

@@ -7,12 +7,23 @@ from functools import cache
 from loopkeeper_cli.local import downloads
 
 NODE = "nodejs=24"
+GH = "gh=2.102.0"
 
 # What `make test` needs, so that no test spends its time limit on a download.
-CONDA = [(NODE,), ("kubernetes-helm=4.2.0",), ("prometheus=2.34.0",), ("actionlint=1.7.12",), ("strace",)]
+CONDA = [
+    (NODE,),
+    (GH,),
+    downloads.GIT_LFS,
+    downloads.BUBBLEWRAP,
+    ("kubernetes-helm=4.2.0",),
+    ("prometheus=2.34.0",),
+    ("actionlint=1.7.12",),
+    ("strace",),
+]
 NPM = [
     ("@anthropic-ai/claude-code@2.1.358",),
     ("@openai/codex@0.177.3",),
+    ("@octokit/graphql-schema@15.26.1",),
     ("@octokit/openapi@24.0.0",),
     ("@octokit/webhooks-examples@7.6.1",),
 ]

@@ -28,6 +28,7 @@ from tests.support.waiting import until
 
 SCRIPTS = Path(sys.executable).parent
 SESSIONS, MESSAGES = "workitemsessions", "sessionmessages"
+UNSET = ...  # in a config: leave out a key that the test defaults have
 _KINDS = {
     SESSIONS: (API_VERSION, "WorkItemSession"),
     MESSAGES: (API_VERSION, "SessionMessage"),
@@ -65,7 +66,8 @@ def exported(lines):
 def merged(base, over):
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
-    return base | {key: merged(base.get(key), value) for key, value in over.items()}
+    both = base | {key: merged(base.get(key), value) for key, value in over.items()}
+    return {key: value for key, value in both.items() if value is not UNSET}
 
 
 class ApiError(Exception):
@@ -154,7 +156,8 @@ class Rig:
             defaults = {
                 "defaultHarness": "shell",
                 "workspace": {"checkout": False},
-                "github": {"apiUrl": self.github.url},
+                # One operator serves many tests, which together write more than GitHub would take.
+                "github": {"apiUrl": self.github.url, "maxWritesPerMinute": 10**5, "maxWritesPerHour": 10**6},
             }
             self.defaults = merged(defaults, self._given_config)
             self.config_file.write_text(yaml.safe_dump(self.defaults))
@@ -253,7 +256,7 @@ class Rig:
 
     def tmux_sessions(self):
         listed = self.tmux("list-sessions", "-F", "#{session_name}", check=False).stdout.splitlines()
-        return [name for name in listed if name != "_loopkeeper"]
+        return [name for name in listed if not name.startswith("_")]
 
     def screen(self, tmux_name):
         """With the scrollback. Empty if there is no such session."""

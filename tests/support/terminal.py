@@ -38,6 +38,7 @@ class Terminal:
             program, args, env=env, dimensions=(rows, columns), cwd=cwd, preexec_fn=_heed_ctrl_c
         )
         self._child.delaybeforesend = None
+        self.descriptor = self._child.child_fd
 
     def __enter__(self):
         return self

@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopkeeper_agent.lifecycle import ENDINGS, Step, Wait, Wish, after_exit, delay, next_step
-from loopkeeper_agent.record import Record
+from loopkeeper_agent.session.lifecycle import ENDINGS, Step, Wait, Wish, after_exit, delay, next_step
+from loopkeeper_agent.session.record import Record
 from loopkeeper_agent.tmux.pane import Pane
 from loopkeeper_api.config import Config
 from loopkeeper_api.session import Exit, RestartPolicy, State
@@ -18,7 +18,6 @@ panes = st.none() | st.builds(Pane, run=st.sampled_from([None, 0, 1]), exit=st.n
 records = st.builds(
     Record,
     run=st.integers(0, 1),
-    ended_run=st.integers(0, 1),
     cleared=yes_no,
     stopping=yes_no,
     suspended=yes_no,
@@ -27,7 +26,7 @@ records = st.builds(
     closed_at=st.none() | times,
     restarted_at=stamps,
     failures=st.integers(0, 10_000),
-)
+).flatmap(lambda record: st.sampled_from([record, record.ended().but(stopping=record.stopping)]))
 
 
 @settings(max_examples=1500)

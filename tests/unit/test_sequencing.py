@@ -2,7 +2,7 @@ from loopkeeper_api.config import Config
 from loopkeeper_api.message import Message
 from loopkeeper_api.meta import now
 from loopkeeper_api.session import Session
-from loopkeeper_operator.sequencing import Sequencer
+from loopkeeper_operator.messages.sequencing import Sequencer
 
 
 def test_at_most_a_thousand_wait_and_the_newest_fail_with_the_reason():

@@ -13,8 +13,8 @@ from loopkeeper_api.session import Session
 log = structlog.get_logger()
 
 _BACKLOG = 2000
-# An Event is for people. It waits this long so as not to compete with the work that it reports.
-_DELAY = 0.05
+# An Event is for people, so it waits for a lull in the work that it reports: this many times, for this long.
+_WAITS, _LULL = 20, 0.15
 
 
 class Recorder:
@@ -58,8 +58,15 @@ class Recorder:
             idle = self._backlog.empty()
             body = await self._backlog.get()
             if idle:
-                await asyncio.sleep(_DELAY)
+                await self._lull()
             try:
                 await self._kube.create(EVENTS, body)
             except KubeError as error:
                 log.warning("event.dropped", reason=body["reason"], error=str(error))
+
+    async def _lull(self) -> None:
+        for _ in range(_WAITS):
+            waiting = self._backlog.qsize()
+            await asyncio.sleep(_LULL)
+            if self._backlog.qsize() == waiting:
+                return

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from loopkeeper_api.runtime.settings import address
+from loopkeeper_api.runtime.settings import address, on_both_families
 
 
 async def serve_health(ready: Callable[[], bool]) -> None:
@@ -22,7 +22,7 @@ async def serve_health(ready: Callable[[], bool]) -> None:
     await runner.setup()
     try:
         if listen := address("HEALTH_ADDRESS"):
-            await web.TCPSite(runner, *listen).start()
+            await web.TCPSite(runner, on_both_families(listen[0]), listen[1]).start()
         await asyncio.Future()
     finally:
         await runner.cleanup()

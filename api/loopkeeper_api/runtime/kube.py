@@ -41,6 +41,7 @@ MESSAGES = Kind(API_VERSION, "SessionMessage")
 LEASES = Kind("coordination.k8s.io/v1", "Lease")
 CONFIG_MAPS = Kind("v1", "ConfigMap")
 EVENTS = Kind("v1", "Event")
+PODS = Kind("v1", "Pod")
 NODES = Kind("v1", "Node", namespaced=False)
 
 
@@ -77,7 +78,7 @@ class Kube:
         async with kube._http:
             yield kube
 
-    def new_http_session(self) -> aiohttp.ClientSession:
+    def new_http_session(self, *more: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """A connection pool that signs each request with the token of the moment."""
 
         async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -89,7 +90,7 @@ class Kube:
             connector=aiohttp.TCPConnector(ssl=self._tls, limit=self._connections),
             headers={"User-Agent": "loopkeeper"},
             timeout=aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT, sock_read=REQUEST_TIMEOUT),
-            middlewares=[sign],
+            middlewares=[sign, *more],
         )
 
     async def get(self, kind: Kind, name: str) -> Json | None:
@@ -111,27 +112,36 @@ class Kube:
         return await self._request("PATCH", self._url(kind, name), json=merge, headers=headers)
 
     async def set_status(
-        self, kind: Kind, resource: Resource, fields: Mapping[str, object], *, unchanged: bool = False
+        self,
+        kind: Kind,
+        resource: Resource,
+        fields: Mapping[str, object],
+        *,
+        unchanged: bool = False,
+        node: str | None = None,
     ) -> Json:
         """Replace these fields of the status, or remove those that are None, on this very object.
 
         With `unchanged`, status 409 means that somebody else has written it since it was read.
+        With `node`, status 422 means that it is placed on another.
         """
         meta = resource.metadata
         steps = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version}
             if unchanged
             else {"op": "test", "path": "/metadata/uid", "value": meta.uid},
+            *([{"op": "test", "path": "/status/nodeName", "value": node}] if node else []),
             *({"op": "add", "path": f"/status/{key}", "value": value} for key, value in fields.items()),
         ]
         headers = {"Content-Type": "application/json-patch+json"}
         return await self._request("PATCH", self._url(kind, resource.name, "status"), json=steps, headers=headers)
 
-    async def delete(self, kind: Kind, resource: Resource) -> None:
+    async def delete(self, kind: Kind, resource: Resource, *, at_once: bool = False) -> None:
         """Delete it unless it has changed since it was read. One that is already gone is fine."""
         unchanged = {"uid": resource.metadata.uid, "resourceVersion": resource.metadata.resource_version}
+        options = {"preconditions": unchanged, **({"gracePeriodSeconds": 0} if at_once else {})}
         try:
-            await self._request("DELETE", self._url(kind, resource.name), json={"preconditions": unchanged})
+            await self._request("DELETE", self._url(kind, resource.name), json=options)
         except KubeError as error:
             if error.status != 404:
                 raise

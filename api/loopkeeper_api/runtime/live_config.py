@@ -29,6 +29,8 @@ class LiveConfig:
         self.current = Config()
         self.loaded = asyncio.Event()  # wait for it: acting on the defaults could undo what the admin set
         self.listeners: list[Callable[[], None]] = []
+        self.refused: ConfigError | None = None  # why the newest document is not the current one
+        self.refusal_listeners: list[Callable[[], None]] = []
         self._kube = kube
 
     async def follow(self) -> None:
@@ -40,7 +42,7 @@ class LiveConfig:
     async def _follow_config_map(self, kube: Kube, name: str) -> None:
         def changed(change: Change, config_map: _ConfigMap, _: object) -> None:
             if change is Change.PUT and CONFIG_KEY in config_map.data:
-                self._accept(config_map.data[CONFIG_KEY])
+                self.accept(config_map.data[CONFIG_KEY])
             else:
                 log.error("config.refused", error=f"there is no {CONFIG_KEY} in a ConfigMap {name}")
 
@@ -57,16 +59,19 @@ class LiveConfig:
             if content == previous != accepted:
                 accepted = content
                 if isinstance(content, bytes):
-                    self._accept(content)
+                    self.accept(content)
                 else:
                     log.error("config.refused", error=content)
             previous = content
             await asyncio.sleep(_FILE_POLL if content == accepted else _FILE_POLL / 5)
 
-    def _accept(self, document: str | bytes) -> None:
+    def accept(self, document: str | bytes) -> None:
         try:
-            self.current = parse_config(document)
+            self.current, self.refused = parse_config(document), None
         except ConfigError as error:
+            self.refused = error
+            for listener in self.refusal_listeners:
+                listener()
             log.error("config.refused", error=str(error))
             return
         self.loaded.set()

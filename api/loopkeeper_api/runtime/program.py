@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import signal
+import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import prometheus_client
 import structlog
 
-from loopkeeper_api.runtime.settings import address, setting
+from loopkeeper_api.runtime.settings import address, on_both_families, setting
 
 
 def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -20,7 +21,8 @@ def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     gc.freeze()  # what the imports made is most of the heap, and each full collection would walk it
     _log_as_json()
     if listen := address("METRICS_ADDRESS"):
-        prometheus_client.start_http_server(listen[1], addr=listen[0])
+        both = on_both_families(listen[0]) is None and socket.has_dualstack_ipv6()
+        prometheus_client.start_http_server(listen[1], addr="::" if both else listen[0])
 
     async def until_signalled() -> None:
         task = asyncio.create_task(main())

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
 
 import structlog
 
@@ -31,6 +32,7 @@ class WorkQueue:
         self._workers = workers
         self._due: set[str] = set()
         self._ready: asyncio.Queue[str] = asyncio.Queue()
+        self._sweep: deque[str] = deque()
         self._running: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._retry: dict[str, float] = {}
@@ -40,6 +42,11 @@ class WorkQueue:
             self._due.add(key)
             if key not in self._running:
                 self._ready.put_nowait(key)
+
+    def sweep(self, keys: Iterable[str]) -> None:
+        """Run these while nothing else is due, in place of what is left of an earlier sweep."""
+        self._sweep = deque(keys)
+        self._feed()
 
     def add_after(self, key: str, seconds: float) -> None:
         """Run the key then, unless it runs sooner: each run says anew when the next is due."""
@@ -55,6 +62,10 @@ class WorkQueue:
             for _ in range(self._workers):
                 tasks.create_task(self._work())
 
+    def _feed(self) -> None:
+        while self._sweep and self._ready.empty():
+            self.add(self._sweep.popleft())
+
     def _ring(self, key: str) -> None:
         del self._timers[key]
         self.add(key)
@@ -64,6 +75,7 @@ class WorkQueue:
             key = await self._ready.get()
             self._due.remove(key)
             self._running.add(key)
+            self._feed()
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             again = await self._attempt(key)

@@ -22,6 +22,11 @@ def address(name: str) -> tuple[str, int] | None:
     return host, int(port)
 
 
+def on_both_families(host: str) -> str | None:
+    """The host for an asyncio server. 0.0.0.0 stands for every address, since a pod may have only an IPv6 one."""
+    return None if host == "0.0.0.0" else host
+
+
 def secret(name: str) -> str | None:
     """From the variable, or from the file that NAME_FILE points to. Read at each call, so it can rotate."""
     value = setting(name)

@@ -7,8 +7,9 @@ from enum import Enum, auto
 from typing import Generic, TypeVar
 
 import structlog
+from prometheus_client import Gauge
 
-from loopkeeper_api.meta import Json, Resource
+from loopkeeper_api.meta import Json, Resource, why_unreadable
 from loopkeeper_api.runtime.kube import Kind, Kube, KubeError
 
 R = TypeVar("R", bound=Resource)
@@ -18,6 +19,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 log = structlog.get_logger()
 
+UNREADABLE = Gauge("loopkeeper_unreadable_resources", "Resources that cannot be parsed, and are passed over.", ["kind"])
+
 
 class Change(Enum):
     PUT = auto()
@@ -26,7 +29,10 @@ class Change(Enum):
 
 
 class Store(Generic[R]):
-    """Holds the newest version of each object. Listeners get (change, object, previous version)."""
+    """Holds the newest version of each object. Listeners get (change, object, previous version).
+
+    A version that cannot be parsed or indexed is passed over: the last good one stays, if there was one.
+    """
 
     def __init__(
         self,
@@ -37,6 +43,7 @@ class Store(Generic[R]):
         **selectors: str,
     ) -> None:
         self.objects: dict[str, R] = {}
+        self.unreadable: dict[str, Resource] = {}  # these exist, whether or not they are in `objects`
         self.synced = asyncio.Event()  # set once the first list is in
         self.listeners: list[Callable[[Change, R, R | None], None]] = []
         self.reconnected = asyncio.Event()  # set each time a list succeeds after an error
@@ -55,11 +62,20 @@ class Store(Generic[R]):
     async def read(self, name: str) -> R | None:
         """The object as the API server has it now. The cache is left alone."""
         body = await self._kube.get(self._kind, name)
-        return self._model.model_validate(body) if body else None
+        try:
+            return self._model.model_validate(body) if body else None
+        except ValueError as error:
+            raise KubeError(422, f"{self._kind.kind} {name} cannot be read: {why_unreadable(error)}") from None
 
-    async def set_status(self, resource: R, fields: Mapping[str, object], *, unchanged: bool = False) -> None:
+    async def delete_on_server(self, resource: R) -> None:
+        """Unless it has changed since it was read. The cache hears of it from the watch."""
+        await self._kube.delete(self._kind, resource)
+
+    async def set_status(
+        self, resource: R, fields: Mapping[str, object], *, unchanged: bool = False, node: str | None = None
+    ) -> None:
         """Write, and cache the reply, so that the next decision sees this one."""
-        reply = await self._kube.set_status(self._kind, resource, fields, unchanged=unchanged)
+        reply = await self._kube.set_status(self._kind, resource, fields, unchanged=unchanged, node=node)
         if resource.name in self.objects:
             self.put(reply)
 
@@ -70,32 +86,53 @@ class Store(Generic[R]):
             return
         if old and version <= old.version:
             return
+        if (bad := self.unreadable.get(meta["name"])) and bad.metadata.uid == meta["uid"] and version <= bad.version:
+            return
         meta.get("annotations", {}).pop(_LAST_APPLIED, None)
         if old and old.metadata.uid != meta["uid"]:
             self._remove(old, Change.MISSING, old.version)
             old = None
-        new = self._model.model_validate(body)
-        self._replace(old, new)
+        try:
+            new = self._model.model_validate(body)
+            keys = list(self._index(new))
+        except ValueError as error:
+            log.error("resource.unreadable", kind=self._kind.kind, resource=meta["name"], error=why_unreadable(error))
+            self._set_unreadable(meta["name"], Resource.model_validate({"metadata": meta}))
+            return
+        self._set_unreadable(new.name, None)
+        if old:
+            self._unindex(old)
+        self.objects[new.name] = new
+        for key in keys:
+            self._indexed[key][new.name] = new
         for listener in self.listeners:
             listener(Change.PUT, new, old)
 
     def delete(self, body: Json) -> None:
         meta = body["metadata"]
+        if (bad := self.unreadable.get(meta["name"])) and bad.metadata.uid == meta["uid"]:
+            self._set_unreadable(bad.name, None)
         if (old := self.objects.get(meta["name"])) and old.metadata.uid == meta["uid"]:
             self._remove(old, Change.DELETED, max(old.version, int(meta["resourceVersion"])))
 
     async def relist(self) -> str:
         """Bring the cache in line with a fresh list, and return the version to watch from."""
-        absent = dict(self.objects)
+        absent, unreadable = dict(self.objects), dict(self.unreadable)
         bodies, version = [], ""
         async for page in self._kube.pages(self._kind, **self._selectors):
             version = page["metadata"]["resourceVersion"]
             for body in page["items"]:
                 body["metadata"].pop("managedFields", None)
                 cached = absent.pop(body["metadata"]["name"], None)
-                if not cached or cached.metadata.resource_version != body["metadata"]["resourceVersion"]:
+                bad = unreadable.get(body["metadata"]["name"])
+                if bad and bad.metadata.resource_version == body["metadata"]["resourceVersion"]:
+                    del unreadable[bad.name]
+                elif not cached or cached.metadata.resource_version != body["metadata"]["resourceVersion"]:
                     bodies.append((body, cached))
         # No waiting from here on: whoever reads the cache sees all of the list or none of it.
+        for name, bad in unreadable.items():  # deleted or changed
+            if self.unreadable.get(name) is bad:
+                self._set_unreadable(name, None)
         for body, cached in bodies:
             went_back = cached and cached.version > int(body["metadata"]["resourceVersion"])
             if cached and went_back and self.objects.get(cached.name) is cached:
@@ -106,6 +143,16 @@ class Store(Generic[R]):
                 self._remove(cached, Change.MISSING, 0 if cached.version > int(version) else cached.version)
         self.synced.set()
         return version
+
+    async def refresh(self) -> None:
+        """`relist`, until it succeeds."""
+        while True:
+            try:
+                await self.relist()
+                return
+            except KubeError as error:
+                log.warning("watch.failed", kind=self._kind.kind, error=str(error))
+                await asyncio.sleep(1)
 
     async def follow(self) -> None:
         """List, then watch from that version, and list again after any error."""
@@ -133,18 +180,20 @@ class Store(Generic[R]):
         self._gone[old.metadata.uid] = version
         if len(self._gone) > _TOMBSTONES:
             self._gone.popitem(last=False)
-        self._replace(old, None)
+        self._unindex(old)
         for listener in self.listeners:
             listener(change, old, old)
 
-    def _replace(self, old: R | None, new: R | None) -> None:
-        if old:
-            del self.objects[old.name]
-            for key in set(self._index(old)):
-                del self._indexed[key][old.name]
-                if not self._indexed[key]:
-                    del self._indexed[key]
-        if new:
-            self.objects[new.name] = new
-            for key in self._index(new):
-                self._indexed[key][new.name] = new
+    def _unindex(self, old: R) -> None:
+        del self.objects[old.name]
+        for key in set(self._index(old)):
+            del self._indexed[key][old.name]
+            if not self._indexed[key]:
+                del self._indexed[key]
+
+    def _set_unreadable(self, name: str, resource: Resource | None) -> None:
+        if resource:
+            self.unreadable[name] = resource
+        elif not self.unreadable.pop(name, None):
+            return
+        UNREADABLE.labels(self._kind.kind).set(len(self.unreadable))

@@ -45,8 +45,14 @@ automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- /* OpenShift assigns the user. Only the pods that share a node's directories need a fixed one. */}}
+  {{- if or (last .).onNodes (not (include "loopkeeper.openShift" (first .))) }}
   runAsUser: 1000
   runAsGroup: 1000
+  {{- end }}
+  {{- with (last .).seLinuxOptions }}
+  seLinuxOptions: {{ toJson . }}
+  {{- end }}
   seccompProfile: {{ (last .).seccompProfile | default (dict "type" "RuntimeDefault") | toJson }}
 {{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
@@ -59,6 +65,19 @@ imagePullSecrets:
 {{ $key }}: {{ toJson $value }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Takes (list $ OVERRIDES): the same, for a pod that uses a node's directories. */}}
+{{- define "loopkeeper.nodePod" -}}
+{{- $placement := merge (dict "onNodes" true) (last .) (first .).Values.nodes }}
+{{- if and (include "loopkeeper.openShift" (first .)) (not $placement.seLinuxOptions) }}
+{{- $_ := set $placement "seLinuxOptions" (dict "type" "spc_t") }}
+{{- end }}
+{{- include "loopkeeper.pod" (list (first .) $placement) }}
+{{- end }}
+
+{{- define "loopkeeper.openShift" -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}
 {{- end }}
 
 {{- define "loopkeeper.containerSecurity" -}}

@@ -9,14 +9,32 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, delete]
+{{- if .Values.operator.standby.enabled }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [operator.loopkeeper.dev]
+  verbs: [patch]
+{{- end }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-poller, loopkeeper-starts]
-  verbs: [get, patch]
+  resourceNames: [loopkeeper-members, loopkeeper-poller, loopkeeper-spending, loopkeeper-starts]
+  verbs: [get, list, watch, patch]
 # Kubernetes cannot limit a create to one name.
 - apiGroups: [""]
   resources: [configmaps, events]
   verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [loopkeeper-sandbox]
+  verbs: [list, watch]
+# The admission policy narrows the writes to sandbox pods. Without it, they are granted only where they are needed.
+- apiGroups: [""]
+  resources: [pods]
+  {{- $writes := or .Values.admissionPolicy.enabled (eq (dig "isolation" "" (.Values.config | default dict)) "sandbox") }}
+  verbs: [list, watch{{ if $writes }}, create, delete{{ end }}]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}
 
@@ -27,11 +45,11 @@
 - apiGroups: [loopkeeper.dev]
   resources: [sessionmessages]
   verbs: [get, create]
-# The operator publishes its own login there.
+# Who is in the authorised teams and roles, the operator's own login, and each item's recent starts.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-poller]
-  verbs: [get]
+  resourceNames: [loopkeeper-members, loopkeeper-poller, loopkeeper-starts]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [loopkeeper-starts]
@@ -66,6 +84,9 @@
 - apiGroups: [""]
   resources: [events, pods]
   verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list]
 # For `kubectl loop doctor`: what the operator last heard from GitHub.
 - apiGroups: [""]
   resources: [configmaps]

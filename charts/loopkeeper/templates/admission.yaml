@@ -1,5 +1,5 @@
 {{- if .Values.admissionPolicy.enabled }}
-{{- range $policy, $account := dict "agent-status" "node-agent" "agent-lease" "node-agent" "operator-nodes" "operator" }}
+{{- range $policy, $account := dict "agent-status" "node-agent" "agent-lease" "node-agent" "operator-nodes" "operator" "operator-pods" "operator" "operator-pod-deletion" "operator" }}
 {{- $name := printf "%s-%s" (include "loopkeeper.clusterName" $) $policy }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

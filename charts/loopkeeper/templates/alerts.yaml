@@ -30,6 +30,22 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Sessions that should run do not. `kubectl get wis -o wide` gives the reason.
+        - alert: LoopkeeperQuestionUnanswered
+          expr: loopkeeper_oldest_question_seconds{ {{- $here }}} > 4 * 3600
+          labels: {severity: info}
+          annotations:
+            summary: An agent has waited four hours for an answer. See `kubectl loop list --stage NeedsYou`.
+        - alert: LoopkeeperDailyBudgetNearlySpent
+          expr: loopkeeper_cost_today_dollars{ {{- $here }}} > 0.8 * loopkeeper_daily_budget_dollars{ {{- $here }}}
+          labels: {severity: warning}
+          annotations:
+            summary: Over 80% of budget.perDay is spent. At 100% every turn is interrupted, until midnight UTC.
+        - alert: LoopkeeperResourcesUnreadable
+          expr: max by (namespace, kind) (loopkeeper_unreadable_resources{ {{- $here }}}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A resource cannot be parsed, so changes to it have no effect. The log names it and its field.
         - alert: LoopkeeperMessagesStuck
           expr: >-
             min_over_time(loopkeeper_messages_waiting{ {{- $here }}}[30m]) > 0

@@ -70,6 +70,12 @@ spec:
                 maxLength: 200000
                 minLength: 1
                 type: string
+              answers:
+                maxLength: 63
+                minLength: 1
+                type: string
+                description: The id of the question that this answers. It goes ahead of waiting messages, and applies
+                  to no other question.
             required:
             - session
             - text
@@ -99,9 +105,18 @@ spec:
               exitCode:
                 type: integer
                 description: With the process runner, the exit status of the run.
+              reply:
+                type: string
+                description: The agent's last words in the turn that this message led to, with credentials masked.
+              turn:
+                type: string
+                description: The id of that turn. Messages that were read in one turn share it.
               sequence:
                 type: integer
                 description: Its place in the session's order.
+              text:
+                type: string
+                description: The message with what the operator looked up for it. It is delivered in place of spec.text.
               nodeName:
                 type: string
                 description: The node whose agent delivers it.
@@ -141,6 +156,12 @@ spec:
                   exitCode:
                     type: integer
                     description: With the process runner, the exit status of the run.
+                  reply:
+                    type: string
+                    description: The agent's last words in the turn that this message led to, with credentials masked.
+                  turn:
+                    type: string
+                    description: The id of that turn. Messages that were read in one turn share it.
                 type: object
                 x-kubernetes-map-type: atomic
             type: object

@@ -67,6 +67,28 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
       priority: 1
+    - name: Profile
+      type: string
+      jsonPath: .status.profile
+      priority: 1
+    - name: Cost
+      type: number
+      jsonPath: .status.observed.usage.costUSD
+      priority: 1
+    - name: Pull request
+      type: string
+      jsonPath: .status.pullRequest.ref
+      priority: 1
+    - name: Title
+      type: string
+      jsonPath: .status.title
+      priority: 1
+    - name: Stage
+      type: string
+      jsonPath: .status.stage
+    - name: Note
+      type: string
+      jsonPath: .status.note
     schema:
       openAPIV3Schema:
         description: 'One work item''s terminal: the coding agent that runs in it, and whether it runs, is kept
@@ -112,7 +134,26 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
-                description: A key of harnesses in the config; by default its defaultHarness. Fixed once started.
+                description: A key of harnesses in the config; by default its profile's, or defaultHarness. Fixed
+                  once started.
+              profile:
+                maxLength: 63
+                minLength: 1
+                type: string
+                description: A key of profiles in the config that serves the repository; by default the best match.
+                  Fixed once started.
+              model:
+                maxLength: 200
+                pattern: ^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,199}$
+                type: string
+                description: The model; by default its profile's, or its harness's. A change applies when the harness
+                  next starts.
+              priority:
+                maximum: 1000000
+                minimum: -1000000
+                type: integer
+                description: Of the sessions that wait for a slot, those with a higher priority start first; by
+                  default its profile's.
               runner:
                 enum:
                 - tmux
@@ -153,6 +194,11 @@ spec:
                       \t\r\n]*$') && !self.matches(r'(?i)^\s*github:[^/]*$')
                 maxItems: 100
                 type: array
+              budget:
+                minimum: 0
+                type: number
+                description: The most that it may spend, in US dollars; by default its profile's, or the config's
+                  budget.perSession.
             required:
             - workItem
             type: object
@@ -173,6 +219,52 @@ spec:
                 type: string
                 default: Pending
                 description: The state of the session in one word. The Ready condition gives the reason.
+              stage:
+                enum:
+                - Queued
+                - Working
+                - NeedsYou
+                - InReview
+                - Idle
+                - Closed
+                type: string
+                description: Where the work stands. NeedsYou is whatever will not go on without a person.
+              stageReason:
+                type: string
+                description: Why it is at that stage, as one word for programs.
+              note:
+                type: string
+                description: The same in one sentence, for people.
+              title:
+                type: string
+                description: The item's title.
+              pullRequest:
+                description: 'The session''s pull request: the linked one, or the item itself.'
+                properties:
+                  ref:
+                    description: Like github:OWNER/REPO#NUMBER.
+                    type: string
+                  state:
+                    default: Open
+                    description: Open, Draft, Merged or Closed.
+                    type: string
+                  checks:
+                    type: string
+                    description: Passing, Failing or Pending, for its head commit. Unset if none is known.
+                required:
+                - ref
+                type: object
+              promptPending:
+                type: boolean
+                description: The operator is looking up the item's discussion. The prompt and all messages wait
+                  for that.
+              promptText:
+                type: string
+                description: The prompt with what was looked up. It is delivered in place of spec.prompt.
+              overDailyBudget:
+                type: boolean
+                description: The release has spent budget.perDay. The agent interrupts the turn and holds messages
+                  back.
               nodeName:
                 type: string
                 description: The node that the session is placed on.
@@ -185,6 +277,9 @@ spec:
               harness:
                 type: string
                 description: The harness in use. Resolved once, so a changed default never switches a conversation.
+              profile:
+                type: string
+                description: The profile in use, if there is one. Resolved once, together with the harness.
               runner:
                 enum:
                 - tmux
@@ -197,6 +292,13 @@ spec:
               moving:
                 type: boolean
                 description: Asks the agent to stop the session once it is idle, so that it can move.
+              yieldSlot:
+                type: boolean
+                description: Asks the agent to suspend the harness if it is still idle, because another session
+                  waits for its slot.
+              slotWait:
+                type: string
+                description: 'Why the harness may not start or wake: it has none of its profile''s slots.'
               closedAt:
                 format: date-time
                 type: string
@@ -342,6 +444,206 @@ spec:
                   released:
                     type: boolean
                     description: The agent has stopped the session so that it can move to another node.
+                  idleSince:
+                    format: date-time
+                    type: string
+                    description: 'Since when the harness could be suspended: it is idle, nobody is attached, and
+                      no question is open.'
+                  saved:
+                    type: boolean
+                    description: retention.deleteAfter has passed and any unpushed work is saved, so the resource
+                      may be deleted.
+                  isolation:
+                    enum:
+                    - shared
+                    - sandbox
+                    type: string
+                    description: What the harness runs under, or last ran under. A change in the config applies
+                      at its next start.
+                  question:
+                    description: What the harness waits to hear from a person.
+                    properties:
+                      id:
+                        description: Names this question and no other. An answer gives it in spec.answers.
+                        type: string
+                      kind:
+                        enum:
+                        - Permission
+                        - Choice
+                        - Plan
+                        type: string
+                        description: A Permission or a Plan takes allow, allow always, or deny with a reason. A
+                          Choice takes a number or words.
+                      text:
+                        description: The question, in the agent's words, with credentials masked. Its first line
+                          can stand alone.
+                        type: string
+                      options:
+                        description: 'For a Choice: what it offers, numbered from 1.'
+                        items:
+                          type: string
+                        type: array
+                      askedAt:
+                        format: date-time
+                        type: string
+                        description: When it was asked.
+                    required:
+                    - id
+                    - kind
+                    - text
+                    type: object
+                  lastTurn:
+                    description: How the latest turn ended.
+                    properties:
+                      id:
+                        description: Names the turn. Failures in a row for one reason share it.
+                        type: string
+                      outcome:
+                        enum:
+                        - Answered
+                        - Failed
+                        - Interrupted
+                        type: string
+                        description: Whether the agent finished, something failed, or somebody stopped it.
+                      reason:
+                        type: string
+                        description: 'If Failed: ModelUnavailable, UsageLimit, AuthenticationFailed, ContextFull,
+                          OverBudget, Stalled, TurnFailed.'
+                      summary:
+                        description: The start of the agent's last words, or the error and the way out.
+                        type: string
+                      asks:
+                        type: boolean
+                        description: The agent's last words end in a question.
+                      needsPerson:
+                        type: boolean
+                        description: The failure will not pass without a person.
+                      endedAt:
+                        format: date-time
+                        type: string
+                        description: When it ended.
+                      retryAt:
+                        format: date-time
+                        type: string
+                        description: When the agent is told to carry on.
+                    required:
+                    - outcome
+                    type: object
+                  promptReply:
+                    description: The agent's last words in the turn that spec.prompt led to.
+                    properties:
+                      turn:
+                        description: The turn's id.
+                        type: string
+                      text:
+                        description: The words, with credentials masked.
+                        type: string
+                      at:
+                        format: date-time
+                        type: string
+                        description: When the turn ended.
+                    required:
+                    - turn
+                    - text
+                    type: object
+                  usage:
+                    description: What the session has used, over all its conversations and subagents.
+                    properties:
+                      inputTokens:
+                        default: 0
+                        description: Input that was not read from the model's cache.
+                        type: integer
+                      outputTokens:
+                        default: 0
+                        description: Output, reasoning included.
+                        type: integer
+                      cachedTokens:
+                        default: 0
+                        description: Input that was read from the model's cache.
+                        type: integer
+                      costUSD:
+                        type: number
+                        description: In US dollars. Unset if a model has no known price.
+                      workedSeconds:
+                        default: 0
+                        description: The time that its ended turns took.
+                        type: integer
+                      day:
+                        description: The part of the cost that fell on the latest day with any, in UTC.
+                        properties:
+                          date:
+                            description: Like 2026-12-27.
+                            type: string
+                          costUSD:
+                            default: 0
+                            description: In US dollars.
+                            type: number
+                        required:
+                        - date
+                        type: object
+                    type: object
+                  work:
+                    description: The size of the change in the workspace, against the branch that it will be merged
+                      into.
+                    properties:
+                      branch:
+                        description: The branch that is checked out.
+                        type: string
+                      commits:
+                        default: 0
+                        description: Commits that the base does not have.
+                        type: integer
+                      unpushed:
+                        default: 0
+                        description: Commits that the remote does not have.
+                        type: integer
+                      files:
+                        default: 0
+                        description: Files that differ from the base, uncommitted changes included.
+                        type: integer
+                      insertions:
+                        default: 0
+                        description: Lines added.
+                        type: integer
+                      deletions:
+                        default: 0
+                        description: Lines removed.
+                        type: integer
+                    type: object
+                  gateway:
+                    description: What the gateway has counted and refused for a session in a sandbox. The sandbox
+                      cannot change it.
+                    properties:
+                      inputTokens:
+                        default: 0
+                        description: Input that was not read from the model's cache.
+                        type: integer
+                      outputTokens:
+                        default: 0
+                        description: Output, reasoning included.
+                        type: integer
+                      cachedTokens:
+                        default: 0
+                        description: Input that was read from the model's cache.
+                        type: integer
+                      costUSD:
+                        default: 0
+                        description: In US dollars, with what was spent before the sandbox. The gateway holds the
+                          budget against this.
+                        type: number
+                      unpricedModels:
+                        description: Models with no entry in prices. They are counted at a low price, so costUSD
+                          may be too low.
+                        items:
+                          type: string
+                        type: array
+                      refusedHosts:
+                        description: The last 20 hosts that the proxy refused, oldest first. One that is reached
+                          later leaves the list.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                 type: object
                 x-kubernetes-map-type: atomic
             type: object
@@ -364,6 +666,9 @@ spec:
         - message: spec.harness is fixed once the session has started; delete the resource and create it again
           rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.harness) ? has(oldSelf.spec.harness) &&
             self.spec.harness == oldSelf.spec.harness : !has(oldSelf.spec.harness))'
+        - message: spec.profile is fixed once the session has started; delete the resource and create it again
+          rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.profile) ? has(oldSelf.spec.profile) &&
+            self.spec.profile == oldSelf.spec.profile : !has(oldSelf.spec.profile))'
         - message: spec.runner is fixed once the session has started; delete the resource and create it again
           rule: '!oldSelf.?status.?harness.hasValue() || (has(self.spec.runner) ? has(oldSelf.spec.runner) && self.spec.runner
             == oldSelf.spec.runner : !has(oldSelf.spec.runner))'

@@ -17,7 +17,7 @@ spec:
         kubectl.kubernetes.io/default-container: terminal
     spec:
       serviceAccountName: loopkeeper-node-agent
-      {{- include "loopkeeper.pod" (list . .Values.nodes) | nindent 6 }}
+      {{- include "loopkeeper.nodePod" (list . dict) | nindent 6 }}
       containers:
         # A tmux server can make its clients run commands, so the container with the clients has no token.
         - name: terminal

@@ -3,8 +3,8 @@ kind: Deployment
 metadata:
   {{- include "loopkeeper.metadata" (list . "operator") | nindent 2 }}
 spec:
-  # It is the single writer of message order, so two never run at once.
-  replicas: 1
+  replicas: {{ if .Values.operator.standby.enabled }}2{{ else }}1{{ end }}
+  # One without a standby takes no Lease, so it must never run beside another.
   strategy: {type: Recreate}
   selector:
     matchLabels:
@@ -16,6 +16,15 @@ spec:
     spec:
       serviceAccountName: loopkeeper-operator
       {{- include "loopkeeper.pod" (list . .Values.operator) | nindent 6 }}
+      {{- if .Values.operator.standby.enabled }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "loopkeeper.podLabels" "operator" | nindent 14 }}
+      {{- end }}
       containers:
         - name: operator
           {{- include "loopkeeper.image" (list . "control") | nindent 10 }}
@@ -23,9 +32,14 @@ spec:
           env:
             {{- include "loopkeeper.clientEnv" . | nindent 12 }}
             {{- include "loopkeeper.sharedStorageEnv" . | nindent 12 }}
+            - {name: LOOPKEEPER_SANDBOX_PODS, value: "true"}
             - {name: LOOPKEEPER_GITHUB_TOKEN_FILE, value: /etc/loopkeeper/github/token}
             - {name: LOOPKEEPER_GITHUB_APP_ID_FILE, value: /etc/loopkeeper/github/appId}
             - {name: LOOPKEEPER_GITHUB_APP_KEY_FILE, value: /etc/loopkeeper/github/appKey}
+            {{- if .Values.operator.standby.enabled }}
+            - {name: LOOPKEEPER_LEASE_SECONDS, value: {{ .Values.operator.standby.leaseSeconds | quote }}}
+            - {name: LOOPKEEPER_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- end }}
             {{- range .Values.operator.env }}
             - {{ toJson . }}
             {{- end }}

@@ -3,13 +3,16 @@
 {{- $parts = append $parts "receiver" }}
 {{- end }}
 
-{{- /* The session host's account has no role. It is there so that the pod does not use the namespace's default. */}}
-{{- range append $parts "session-host" }}
+{{- /* The last two have no role. They are there so that no pod uses the namespace's default account. */}}
+{{- range concat $parts (list "session-host" "sandbox") }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "loopkeeper.metadata" (list $ .) | nindent 2 }}
+  {{- if and (eq . "session-host") $.Values.sessionHost.serviceAccountAnnotations }}
+  annotations: {{ toJson $.Values.sessionHost.serviceAccountAnnotations }}
+  {{- end }}
 automountServiceAccountToken: false
 {{- end }}
 
@@ -56,3 +59,16 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "loopkeeper.clusterName" . }}-operator}
 subjects:
   - {kind: ServiceAccount, name: loopkeeper-operator, namespace: {{ .Release.Namespace | quote }}}
+{{- if include "loopkeeper.openShift" . }}
+---
+# No narrower built-in constraint allows a hostPath, a fixed user, a seccomp profile and an init container as root.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "loopkeeper.metadata" (list . "nodes") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:openshift:scc:privileged"}
+subjects:
+  {{- range list "node-agent" "session-host" "sandbox" }}
+  - {kind: ServiceAccount, name: loopkeeper-{{ . }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- end }}
+{{- end }}

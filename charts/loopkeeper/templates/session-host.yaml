@@ -4,8 +4,8 @@ kind: DaemonSet
 metadata:
   {{- include "loopkeeper.metadata" (list . "session-host") | nindent 2 }}
 spec:
-  # Replacing a pod restarts every harness on its node, so an admin chooses the moment.
-  updateStrategy: {type: OnDelete}
+  # Replacing a pod restarts every harness on its node, so by default an admin chooses the moment.
+  updateStrategy: {type: {{ .Values.sessionHost.updateStrategy | default "OnDelete" }}}
   selector:
     matchLabels:
       {{- include "loopkeeper.podLabels" "session-host" | nindent 6 }}
@@ -13,12 +13,15 @@ spec:
     metadata:
       labels:
         {{- include "loopkeeper.podLabels" "session-host" | nindent 8 }}
+        {{- range $key, $value := .Values.sessionHost.podLabels }}
+        {{ $key | quote }}: {{ $value | quote }}
+        {{- end }}
       {{- with .Values.sessionHost.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
       serviceAccountName: loopkeeper-session-host
-      {{- include "loopkeeper.pod" (list . (merge (pick .Values.sessionHost "seccompProfile") .Values.nodes)) | nindent 6 }}
+      {{- include "loopkeeper.nodePod" (list . (pick .Values.sessionHost "seccompProfile")) | nindent 6 }}
       initContainers:
         - name: own-directories
           {{- include "loopkeeper.image" (list . "sessionHost") | nindent 10 }}

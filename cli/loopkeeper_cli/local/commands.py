@@ -75,3 +75,40 @@ def down(
     from loopkeeper_cli.local.directory import LocalDir
 
     shutdown.down(LocalDir.at(directory), purge=purge)
+
+
+secret = typer.Typer(
+    help="Keep secrets through down and up, in files that only you can read.",
+    rich_markup_mode=None,
+    no_args_is_help=True,
+)
+local.add_typer(secret, name="secret")
+
+SecretName = Annotated[str, typer.Argument(metavar="NAME", help="A variable's name, like API_TEST_DB or GH_TOKEN.")]
+
+
+@secret.command("set")
+def set_secret(name: SecretName, directory: Dir = None) -> None:
+    """Store a secret. Its value is typed at a prompt or piped in."""
+    from loopkeeper_cli.local import stored_secrets
+    from loopkeeper_cli.local.directory import LocalDir
+
+    stored_secrets.store(LocalDir.at(directory), name)
+
+
+@secret.command("list")
+def list_secrets(directory: Dir = None) -> None:
+    """Show the secrets' names, and never their values."""
+    from loopkeeper_cli.local import stored_secrets
+    from loopkeeper_cli.local.directory import LocalDir
+
+    stored_secrets.show(LocalDir.at(directory))
+
+
+@secret.command("unset")
+def unset_secret(name: SecretName, directory: Dir = None) -> None:
+    """Remove a secret."""
+    from loopkeeper_cli.local import stored_secrets
+    from loopkeeper_cli.local.directory import LocalDir
+
+    stored_secrets.remove(LocalDir.at(directory), name)

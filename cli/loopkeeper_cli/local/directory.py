@@ -44,6 +44,7 @@ class LocalDir:
         self.data = root / "data"
         self.credentials = root / "credentials"  # the harnesses'
         self.secrets = root / "secrets"  # loopkeeper's own
+        self.kept = root / "kept-secrets"  # an empty file for each secret that `local secret set` has stored
         self.locks = root / "locks"
         self.logs = root / "logs"
 
@@ -88,10 +89,10 @@ def _default_root() -> Path:
     return (Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "loopkeeper").resolve()
 
 
-def write_private(path: Path, content: bytes) -> None:
+def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
     """All or nothing, and for this user only."""
     draft = path.with_name(f".{path.name}.new")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

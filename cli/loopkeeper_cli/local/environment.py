@@ -2,10 +2,12 @@
 
 import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.local.directory import LocalDir, write_private
+from loopkeeper_cli.output import note
 
 HARNESS_CREDENTIALS = (
     "ANTHROPIC_API_KEY",
@@ -19,8 +21,22 @@ HARNESS_CREDENTIALS = (
     "GH_TOKEN",
     "GH_ENTERPRISE_TOKEN",
 )
+# A shell often has cloud keys for other work. So each provider's get through only beside the variable that picks it.
+_PROVIDERS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
+    "CLAUDE_CODE_USE_VERTEX": (
+        *("ANTHROPIC_VERTEX_", "CLOUD_ML_REGION", "VERTEX_REGION_", "CLAUDE_CODE_SKIP_VERTEX_AUTH"),
+        *("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT"),
+    ),
+    "CLAUDE_CODE_USE_FOUNDRY": (
+        *("ANTHROPIC_FOUNDRY_", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
+        *("AZURE_CLIENT_", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"),
+    ),
+}
+_PROVIDER_MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_", "ANTHROPIC_SMALL_FAST_MODEL")
 GITHUB_SECRETS = ("LOOPKEEPER_GITHUB_TOKEN", "LOOPKEEPER_GITHUB_APP_ID", "LOOPKEEPER_GITHUB_APP_KEY")
 WEBHOOK_SECRET = "LOOPKEEPER_WEBHOOK_SECRET"
+OWN_SECRETS = (*GITHUB_SECRETS, WEBHOOK_SECRET)
 
 # A developer's shell holds many secrets under names that we cannot know, so this lists what passes.
 _PLAIN = {
@@ -39,27 +55,47 @@ def search_path(local: LocalDir) -> str:
     return os.pathsep.join(dict.fromkeys([str(local.bin), *os.get_exec_path()]))
 
 
+def secret_file(local: LocalDir, name: str) -> Path:
+    return (local.secrets if name in OWN_SECRETS else local.credentials) / name
+
+
+def is_passing(local: LocalDir, name: str) -> bool:
+    """Whether it came from the environment of `up`, and goes with `down`.
+
+    The webhook secret stays: GitHub has its twin, and a generated one is nowhere else.
+    """
+    exported = name in (*HARNESS_CREDENTIALS, *GITHUB_SECRETS) or name.startswith(_provider_prefixes(_PROVIDERS))
+    return exported and not (local.kept / name).exists()
+
+
 def store_secrets(local: LocalDir) -> set[str]:
     """Keep those that are set, and return the names that changed. One that is not set keeps its last value."""
-    given = {local.credentials / name: os.environ.get(name, "") for name in HARNESS_CREDENTIALS}
-    given |= {local.secrets / name: _own_secret(name) for name in (*GITHUB_SECRETS, WEBHOOK_SECRET)}
-    webhook = local.secrets / WEBHOOK_SECRET
-    if not given[webhook] and not webhook.exists():
-        given[webhook] = secrets.token_hex(32)
+    prefixes = _provider_prefixes([name for name in _PROVIDERS if os.environ.get(name, "") not in ("", "0", "false")])
+    names = [*HARNESS_CREDENTIALS, *(n for n in os.environ if n.startswith(prefixes) and n.isidentifier())]
+    given = {name: os.environ.get(name, "") for name in names} | {name: _own_secret(name) for name in OWN_SECRETS}
+    if not given[WEBHOOK_SECRET] and not secret_file(local, WEBHOOK_SECRET).exists():
+        given[WEBHOOK_SECRET] = secrets.token_hex(32)
     changed = set()
-    for path, value in given.items():
-        if value and not (path.exists() and path.read_bytes() == os.fsencode(value)):
+    for name, value in given.items():
+        path = secret_file(local, name)
+        if not value or (path.exists() and path.read_bytes() == os.fsencode(value)):
+            continue
+        if path.exists() and (local.kept / name).exists():
+            note(f"note: the stored {name} is used, not the exported one; see `{local.command('secret unset')} {name}`")
+        else:
             write_private(path, os.fsencode(value))
-            changed.add(path.name)
+            changed.add(name)
     return changed
 
 
 def forget_secrets(local: LocalDir) -> None:
-    """All but the webhook secret: GitHub has its twin, and a generated one is nowhere else."""
-    for name in HARNESS_CREDENTIALS:
-        (local.credentials / name).unlink(missing_ok=True)
-    for name in GITHUB_SECRETS:
-        (local.secrets / name).unlink(missing_ok=True)
+    for path in (*local.credentials.glob("*"), *local.secrets.glob("*")):
+        if is_passing(local, path.name):
+            path.unlink()
+
+
+def _provider_prefixes(switches: Iterable[str]) -> tuple[str, ...]:
+    return tuple(prefix for switch in switches for prefix in (switch, *_PROVIDERS[switch], *_PROVIDER_MODELS))
 
 
 def _own_secret(name: str) -> str:

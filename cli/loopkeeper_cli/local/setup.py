@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shlex
 import socket
 import stat
 import sys
@@ -11,13 +12,13 @@ from pathlib import Path
 from loopkeeper_api.config import MAX_CONFIG_BYTES, ConfigError, parse_config
 from loopkeeper_api.layout import tmux_socket
 from loopkeeper_cli.failure import Failure
-from loopkeeper_cli.local import parts, pki
+from loopkeeper_cli.local import downloads, parts, pki
 from loopkeeper_cli.local.directory import LOOPBACK, Choices, LocalDir, point, write_private
 
 _MAX_SOCKET_PATH = 100
 # Below the range from which the kernel numbers outgoing connections, so none takes a restarting part's port.
 _PORT_RANGE = range(12000, 30000)
-_ON_PATH = ("kubectl", "tmux", "ttyd")
+_ON_PATH = ("kubectl", "ttyd")
 _OWN_ON_PATH = ("loopkeeper", "kubectl-loop", "kubectl_complete-loop")
 _OWN_PARTS = ("operator", "receiver", "agent", "host", "terminal")
 _EMPTY_CONFIG = b"# loopkeeper's config. A change applies when the file is saved.\n# defaultHarness: claude\n"
@@ -69,6 +70,14 @@ def _link_programs(local: LocalDir, programs: Path) -> None:
         point(local.bin / target.name, target)
     for target in (programs / "etcd", programs / "kube-apiserver", *(scripts / f"loopkeeper-{p}" for p in _OWN_PARTS)):
         point(local.libexec / target.name, target)
+    if git_lfs := downloads.optional("git-lfs", downloads.GIT_LFS, "LFS files"):
+        point(local.bin / "git-lfs", git_lfs)
+    if bubblewrap := downloads.optional("bwrap", downloads.BUBBLEWRAP, "sandboxes"):
+        point(local.libexec / "bwrap", bubblewrap)
+    # Without -u, a client whose shell has no UTF-8 locale draws _ for most of what a coding agent shows.
+    write_private(
+        local.bin / "tmux", os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(programs / "tmux"))} -u "$@"\n'), 0o700
+    )
 
 
 def _run_dir(local: LocalDir, known: Choices) -> Path:

@@ -6,28 +6,32 @@ from concurrent.futures import ThreadPoolExecutor
 
 from loopkeeper_api.config import Config
 from loopkeeper_api.labels import API_VERSION, GROUP
+from loopkeeper_api.lease import AGENT_SELECTOR, AgentLease
 from loopkeeper_api.meta import find_condition
+from loopkeeper_api.session import Session
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.local import parts
 from loopkeeper_cli.output import Format, dump, say
-from loopkeeper_cli.plugin import child, node_checks, sessions
+from loopkeeper_cli.plugin import child, item_checks, node_checks, sessions
 from loopkeeper_cli.plugin.finding import Finding, Result, failed, passed, warned
 from loopkeeper_cli.plugin.kubectl import MESSAGES, SESSIONS, Kubectl, Refused
 from loopkeeper_cli.plugin.release import Release
 
 _OLDEST_MINOR = 31
 _MARKS = {Result.OK: ("✔", None), Result.WARNING: ("!", "yellow"), Result.FAILED: ("✘", "red")}
+_ANNOUNCEMENT_FAILURES = ("Refused", "BadCredentials", "Retrying")
 _NEEDS = {
     "start and close sessions": ("create", f"{SESSIONS}.{GROUP}"),
     "send messages": ("create", f"{MESSAGES}.{GROUP}"),
     "attach and read transcripts": ("create", "pods", "--subresource=exec"),
-    "open the web terminal": ("create", "pods", "--subresource=portforward"),
 }
 
 
-def examine(kubectl: Kubectl, output: Format | None) -> None:
+def examine(kubectl: Kubectl, ref: str | None, output: Format | None) -> None:
+    if ref:
+        sessions.item_of(ref)  # a slip in it is told before all the checks have run
     findings = []
-    for finding in _guarded("cluster", lambda: _everything(kubectl)):
+    for finding in _guarded("cluster", lambda: _everything(kubectl, ref)):
         findings.append(finding)
         if output not in (Format.JSON, Format.YAML):
             mark, colour = _MARKS[finding.result]
@@ -49,7 +53,7 @@ def _guarded(check: str, findings: Callable[[], Iterator[Finding]]) -> Iterator[
         yield (warned if unseen else failed)(check, cause or fix, fix if cause else "")
 
 
-def _everything(kubectl: Kubectl) -> Iterator[Finding]:
+def _everything(kubectl: Kubectl, ref: str | None) -> Iterator[Finding]:
     _ = kubectl.namespace
     version = kubectl.raw("/version")
     if int(version["minor"].rstrip("+")) < _OLDEST_MINOR:
@@ -72,6 +76,8 @@ def _everything(kubectl: Kubectl) -> Iterator[Finding]:
         yield failed("config", cause, fix)
         config = None
     yield from _guarded("operator", lambda: _operator(release))
+    if not release.local:
+        yield from _guarded("session hosts", lambda: session_hosts(kubectl))
     if not release.nodes:
         yield failed(
             "agents", "no node has one", f"see {kubectl.hint('describe', 'daemonset', 'loopkeeper-node-agent')}"
@@ -82,6 +88,9 @@ def _everything(kubectl: Kubectl) -> Iterator[Finding]:
         ):
             yield from found
     yield from _guarded("GitHub", lambda: _github(release, config))
+    yield from _guarded("sessions", lambda: _resources(kubectl))
+    if ref and config:
+        yield from _guarded(ref, lambda: item_checks.examine(kubectl, ref, config))
 
 
 def _crds(kubectl: Kubectl) -> Iterator[Finding]:
@@ -111,6 +120,19 @@ def _operator(release: Release) -> Iterator[Finding]:
     yield passed("operator", "running") if running else failed("operator", "not running", fix)
 
 
+def session_hosts(kubectl: Kubectl) -> Iterator[Finding]:
+    path = (
+        f"/apis/apps/v1/namespaces/{kubectl.namespace}/daemonsets?fieldSelector=metadata.name=loopkeeper-session-host"
+    )
+    for hosts in kubectl.raw(path)["items"]:
+        status = hosts["status"]
+        wanted = status["desiredNumberScheduled"]
+        if old := status["currentNumberScheduled"] - status.get("updatedNumberScheduled", 0):
+            detail = f"{old} of {wanted} run an earlier version, for which Helm 4's --wait waits until it times out"
+            fix = "delete those pods when it suits; give Helm --wait=legacy, or set sessionHost.updateStrategy"
+            yield warned("session hosts", detail, f"{fix}=RollingUpdate")
+
+
 def _github(release: Release, config: Config | None) -> Iterator[Finding]:
     """Only the operator has the credentials, so this passes on what it has found."""
     kubectl = release.kubectl
@@ -126,15 +148,24 @@ def _github(release: Release, config: Config | None) -> Iterator[Finding]:
         if entry["ok"]:
             yield passed(check, entry["message"])
         else:
-            yield (failed if listens else warned)(check, cause, how if entry["subject"] == "credentials" else fix)
+            bad = failed if listens and not entry.get("optional") else warned
+            yield bad(check, cause, how if entry["subject"] == "credentials" else fix)
     if not access:
         yield warned("GitHub", "the operator has not signed in, so nothing is announced or polled", how)
-    for session in sessions.everything(kubectl, fieldSelector="spec.state=running"):
-        announced = find_condition(session.status.conditions, "Announced")
-        if announced and announced.reason.endswith("Failed"):
-            detail = f"{session.item} is not announced: {announced.message}"
-            yield warned("GitHub", detail, "let the operator's account write to the repository's issues")
-            break
     if config and not (listens and config.github.authorized_users):
         fix = f"set github.repositories and github.authorizedUsers in {release.config_place}"
         yield warned("GitHub events", "no label or comment is acted on", fix)
+
+
+def _resources(kubectl: Kubectl) -> Iterator[Finding]:
+    unreadable: list[str] = []
+    known = sessions.readable(Session, kubectl.items(SESSIONS), unreadable.append)
+    sessions.readable(AgentLease, kubectl.items("leases", labelSelector=AGENT_SELECTOR), unreadable.append)
+    for problem in unreadable:
+        yield failed("resources", problem, "correct that field or delete the resource; until then it is passed over")
+    for session in known:
+        announced = find_condition(session.status.conditions, "Announced")
+        if session.running and announced and announced.reason in _ANNOUNCEMENT_FAILURES:
+            detail = f"{session.item} is not announced: {announced.message}"
+            yield warned("announcements", detail, "let the operator's account write to the repository's issues")
+            break

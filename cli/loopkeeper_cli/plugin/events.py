@@ -18,7 +18,7 @@ _OF_SESSIONS = "involvedObject.kind=WorkItemSession"
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
-class _Event(Model):
+class Event(Model):
     time: AwareDatetime
     level: str = "info"
     event: str
@@ -40,18 +40,35 @@ def of_one(ref: str, kubectl: Kubectl, output: Format | None, *, follow: bool) -
     if not node or history is None:
         _from_kubernetes(kubectl, str(selector), output, follow=follow, item=item)
         return
-    story = _parse(history, item)
-    if selector:  # the operator fails some messages before any node has seen them
-        told = {event.message.partition(":")[0] for event in story if event.event == "message.failed"}
-        failed = kubectl.items("events", fieldSelector=f"{selector},reason=message.failed")
-        story += [_converted(body, item) for body in failed if body["message"].partition(":")[0] not in told]
-    _print(story, output, follow=follow)
+    _print(_story(kubectl, history, item, selector), output, follow=follow)
     if follow:
         with node.stream("history", stored.directory, "--follow") as stream:
             known = len(history)
             for lines in stream.lines():
                 _print(_parse(lines[known:], item), output, follow=True)
                 known = max(known - len(lines), 0)
+
+
+def so_far(ref: str, kubectl: Kubectl, *, from_node: bool) -> list[Event]:
+    """Without its node, that is the recent Kubernetes Events."""
+    stored = nodes.locate(kubectl, ref)
+    item, selector = str(stored.item), f"{_OF_SESSIONS},involvedObject.name={ref}"
+    if from_node and stored.node:
+        return _in_order(_story(kubectl, stored.node.ask("history", stored.directory).split(b"\n"), item, selector))
+    return _in_order([_converted(body, item) for body in kubectl.items("events", fieldSelector=selector)])
+
+
+def _story(kubectl: Kubectl, history: list[bytes], item: str, selector: str | None) -> list[Event]:
+    story = _parse(history, item)
+    if selector:  # the operator fails some messages before any node has seen them
+        told = {event.message.partition(":")[0] for event in story if event.event == "message.failed"}
+        failed = kubectl.items("events", fieldSelector=f"{selector},reason=message.failed")
+        story += [_converted(body, item) for body in failed if body["message"].partition(":")[0] not in told]
+    return story
+
+
+def _in_order(story: list[Event]) -> list[Event]:
+    return sorted(story, key=lambda event: event.time.replace(microsecond=0))
 
 
 def of_all(kubectl: Kubectl, output: Format | None, *, follow: bool) -> None:
@@ -71,8 +88,8 @@ def _from_kubernetes(kubectl: Kubectl, selector: str, output: Format | None, *, 
             return
 
 
-def _converted(body: Json, item: str) -> _Event:
-    return _Event(
+def _converted(body: Json, item: str) -> Event:
+    return Event(
         time=body.get("lastTimestamp") or _LONG_AGO,
         level="warning" if body.get("type") == "Warning" else "info",
         event=body.get("reason", ""),
@@ -81,16 +98,16 @@ def _converted(body: Json, item: str) -> _Event:
     )
 
 
-def _parse(lines: Iterable[bytes], item: str) -> list[_Event]:
+def _parse(lines: Iterable[bytes], item: str) -> list[Event]:
     story = []
     for line in lines:
         with contextlib.suppress(ValidationError):  # cut short by a full disk or a crash
-            story.append(_Event.model_validate_json(line).model_copy(update={"work_item": item}))
+            story.append(Event.model_validate_json(line).model_copy(update={"work_item": item}))
     return story
 
 
-def _print(story: list[_Event], output: Format | None, *, follow: bool, name_items: bool = False) -> None:
-    story = sorted(story, key=lambda event: event.time.replace(microsecond=0))
+def _print(story: list[Event], output: Format | None, *, follow: bool, name_items: bool = False) -> None:
+    story = _in_order(story)
     if not follow and dump([event.wire() for event in story], output):
         return
     if not follow and not story:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from loopkeeper_api import labels
 from loopkeeper_api.names import as_tmux_name, tmux_name
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.output import Format, dump, note, say
@@ -16,6 +17,7 @@ _LEFT_BEHIND = (
     "the-loop's tmux sessions with their scrollback, and its config.",
     "Stop the-loop, or both will answer the same comments.",
 )
+_UNPROMPTED = {labels.LOOK_UP: "false"}  # or each would start to work on its item anew
 
 
 def run(directory: Path, kubectl: Kubectl, output: Format | None, *, dry_run: bool) -> None:
@@ -43,7 +45,7 @@ def run(directory: Path, kubectl: Kubectl, output: Format | None, *, dry_run: bo
             if harness and harness not in config.harnesses and entry.spec["state"] == "running":
                 raise ValueError(f"{config.no_such_harness(harness)}; add it, and import again")
             if not dry_run:
-                starting.create(kubectl, entry.item, entry.spec)
+                starting.create(kubectl, entry.item, entry.spec, _UNPROMPTED)
         except (ValueError, Refused) as error:
             if isinstance(error, Refused) and error.reason not in ("Invalid", "AlreadyExists"):
                 raise
@@ -51,7 +53,7 @@ def run(directory: Path, kubectl: Kubectl, output: Format | None, *, dry_run: bo
             bad += 1
             continue
         taken[entry.item] = f"it came from {path.name}"
-        made.append(starting.manifest(entry.item, entry.spec))
+        made.append(starting.manifest(entry.item, entry.spec, _UNPROMPTED))
         tell(f"{'would import' if dry_run else 'imported'} {entry.item}: {_about(entry)}")
     if not dump({"apiVersion": "v1", "kind": "List", "items": made}, output) and output is Format.NAME:
         print("".join(f"workitemsession.loopkeeper.dev/{body['metadata']['name']}\n" for body in made), end="")

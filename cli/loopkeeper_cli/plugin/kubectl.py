@@ -90,18 +90,18 @@ class Kubectl:
 
     def get(self, plural: str, name: str) -> Json | None:
         try:
-            return self.raw(f"{self._path(plural)}/{quote(name, safe='')}")
+            return self.raw(f"{self.path(plural)}/{quote(name, safe='')}")
         except Refused as refused:
             if refused.reason != "NotFound":
                 raise
             return None
 
     def items(self, plural: str, **query: str) -> list[Json]:
-        found: list[Json] = self.raw(f"{self._path(plural)}?{urlencode(query)}")["items"]
+        found: list[Json] = self.raw(f"{self.path(plural)}?{urlencode(query)}")["items"]
         return found
 
     def create(self, plural: str, body: Json) -> Json:
-        made: Json = json.loads(self.run("create", "--raw", self._path(plural), "-f-", input=json.dumps(body).encode()))
+        made: Json = json.loads(self.run("create", "--raw", self.path(plural), "-f-", input=json.dumps(body).encode()))
         return made
 
     def patch(self, plural: str, name: str, body: Json) -> Json:
@@ -113,10 +113,10 @@ class Kubectl:
         """The objects by name: at once, after each batch of changes, and once a second in between."""
         deadline = time.monotonic() + seconds
         while True:
-            listed = self.raw(f"{self._path(plural)}?{urlencode(query)}")
+            listed = self.raw(f"{self.path(plural)}?{urlencode(query)}")
             yield (known := {item["metadata"]["name"]: item for item in listed["items"]})
             since = {"watch": 1, "resourceVersion": listed["metadata"]["resourceVersion"]}
-            watch = f"{self._path(plural)}?{urlencode(query | since)}&timeoutSeconds={_LONGEST_WATCH}"
+            watch = f"{self.path(plural)}?{urlencode(query | since)}&timeoutSeconds={_LONGEST_WATCH}"
             # However the watch ends, the next list either works or says what is wrong.
             with child.Stream(self.argv("get", "--raw", watch)) as stream:
                 for lines in stream.lines(tick=1):
@@ -149,7 +149,7 @@ class Kubectl:
             return Failure(f"cannot reach the cluster at {self.server}: {cause}; check --context or, {_EMBEDDED}")
         return Refused(reason, detail)
 
-    def _path(self, plural: str) -> str:
+    def path(self, plural: str) -> str:
         return f"/{_GROUPS.get(plural, 'api/v1')}/namespaces/{self.namespace}/{plural}"
 
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 
 from loopkeeper_cli.failure import Failure
@@ -17,19 +18,32 @@ _SETTLE = 0.4
 def show(ref: str, kubectl: Kubectl, *, follow: bool, tail: int | None, raw: bool) -> None:
     if raw and sys.stdout.isatty():
         raise Failure("--raw would let the transcript control your terminal; send it to a file or a pipe", 2)
-    stored = nodes.locate(kubectl, ref)
-    if not stored.node:
-        why = f": {sessions.standing(stored.session)}" if stored.session else ""
-        raise Failure(f"no node has a transcript of {stored.item}{why}; see {kubectl.hint('loop', 'events', ref)}")
-    with stored.node.stream("transcript", stored.directory, *["--follow"] * follow) as stream:
-        chunks = stream.chunks(_SETTLE)
-        past = _Past(chunks)
+    with _opened(ref, kubectl, follow=follow) as (past, chunks):
         if raw:
             for chunk in chain(past, chunks):
                 sys.stdout.buffer.write(chunk)
                 sys.stdout.buffer.flush()
         else:
             _render(past, chunks, follow, tail)
+
+
+def lines(ref: str, kubectl: Kubectl) -> Iterator[str]:
+    renderer = Renderer()
+    with _opened(ref, kubectl, follow=False) as (past, rest):
+        for chunk in chain(past, rest):
+            yield from renderer.feed(chunk)
+    yield from renderer.finish()
+
+
+@contextmanager
+def _opened(ref: str, kubectl: Kubectl, *, follow: bool) -> Iterator[tuple["_Past", Iterator[bytes]]]:
+    stored = nodes.locate(kubectl, ref)
+    if not stored.node:
+        why = f": {sessions.standing(stored.session)}" if stored.session else ""
+        raise Failure(f"no node has a transcript of {stored.item}{why}; see {kubectl.hint('loop', 'events', ref)}")
+    with stored.node.stream("transcript", stored.directory, *["--follow"] * follow) as stream:
+        chunks = stream.chunks(_SETTLE)
+        yield (past := _Past(chunks)), chunks
     if past.missing > 0:
         raise Failure(f"the transcript of {stored.item} came only in part; try again")
 

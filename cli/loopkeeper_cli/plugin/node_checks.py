@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from loopkeeper_api.config import Config, Harness
+from loopkeeper_api.harness_versions import MINIMUM, too_old
 from loopkeeper_api.meta import Json
 from loopkeeper_cli.output import age
 from loopkeeper_cli.plugin.finding import Finding, failed, passed, warned
@@ -12,6 +13,8 @@ from loopkeeper_cli.plugin.nodes import Node
 _NPM = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
 _KEYS = {"claude": ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"), "codex": ("OPENAI_API_KEY", "CODEX_API_KEY")}
 _OTHER_LOGINS = {"claude": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_"), "codex": ()}
+_OWN_LOGIN = {"claude": "apiKeyHelper", "codex": "model_provider"}  # in the harness's args
+_SELINUX = "if its log says Permission denied and the node enforces SELinux, set nodes.seLinuxOptions.type=spc_t"
 
 
 def examine(node: Node, config: Config | None) -> Iterator[Finding]:
@@ -25,20 +28,27 @@ def examine(node: Node, config: Config | None) -> Iterator[Finding]:
     facts = json.loads(node.ask("check", "--", "git", *map(_program, harnesses.values())))
     if not node.lease.ready or facts["programs"] is None:
         pods = node.kubectl.hint("get", "pods", f"--field-selector=spec.nodeName={node.name}")
-        yield failed(check, "its session host does not answer", f"see {local.log('session-host') if local else pods}")
+        fix = f"see {local.log('session-host')}" if local else f"see {pods}; {_SELINUX}"
+        yield failed(check, "its session host does not answer", fix)
         return
     yield passed(check, f"its agent reports, release {facts['version']}; tmux sessions: {len(node.lease.active)}")
+    if facts.get("noexec"):
+        yield failed(f"{check}, storage", "mounted noexec, so nothing in a workspace can be run", _move_storage(node))
     yield from _terminal(node, facts, web=bool(config and config.web_terminal.enabled))
     if not config:
         return
     if config.workspace.checkout and not facts["programs"]["git"]:
         yield failed(f"{check}, git", "not installed", _install(node, "git", "with your package manager"))
+    used = {config.default_harness, *(profile.harness for profile in config.profiles.values())}
     for name, harness in harnesses.items():
-        bad = failed if name == config.default_harness else warned
+        bad = failed if name in used else warned
         about, program = f"{check}, harness {name}", _program(harness)
         if not (path := facts["programs"][program]):
             how = f"with `npm install --global {_NPM[program]}`" if program in _NPM else "on your PATH"
             yield bad(about, f"no program {program}", _install(node, program, how))
+        elif facts.get("tellsVersions") and (problem := _too_old(node, harness)):
+            cause, _, fix = problem.partition("; ")
+            yield bad(about, cause, fix)
         elif not _has_key(harness, facts["credentials"]):
             yield bad(about, f"{path} has no model key", _provide(node, _KEYS[harness.kind]))
         else:
@@ -62,12 +72,26 @@ def _terminal(node: Node, facts: Json, *, web: bool) -> Iterator[Finding]:
         yield (failed if web else warned)(f"{check}, ttyd", "not installed, so there is no web terminal", again)
 
 
+def _move_storage(node: Node) -> str:
+    if node.local:
+        return "give `loopkeeper local up` a --dir on another file system"
+    return "set storage.hostPath to a directory that is not, like /var/lib/toolbox/loopkeeper on GKE"
+
+
 def _program(harness: Harness) -> str:
     return harness.command[0] if harness.command else harness.kind
 
 
+def _too_old(node: Node, harness: Harness) -> str | None:
+    if harness.kind not in MINIMUM:
+        return None
+    path = [f"PATH={harness.env['PATH']}"] if "PATH" in harness.env else []
+    printed = node.ask("harness-version", "--", *path, *(harness.command or [harness.kind]))
+    return too_old(harness.kind, printed.decode(errors="replace"))
+
+
 def _has_key(harness: Harness, credentials: list[str]) -> bool:
-    if harness.kind == "command" or any("model_provider" in word for word in harness.args):
+    if harness.kind == "command" or any(_OWN_LOGIN[harness.kind] in word for word in harness.args):
         return True
     return any(
         name.startswith(_KEYS[harness.kind] + _OTHER_LOGINS[harness.kind]) for name in [*credentials, *harness.env]

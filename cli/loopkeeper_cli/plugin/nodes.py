@@ -16,7 +16,7 @@ from loopkeeper_cli.local.directory import LocalDir
 from loopkeeper_cli.plugin import child, sessions
 from loopkeeper_cli.plugin.kubectl import Kubectl
 
-_HELPER = "loopkeeper-terminal"
+HELPER = "loopkeeper-terminal"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Node:
         env |= {"LOOPKEEPER_LOCAL_DIR": str(local.root), "PATH": os.pathsep.join([str(local.bin), *os.get_exec_path()])}
         if not Path(run_dir).is_dir():  # tmux would fall back to the user's own server
             raise Failure(f"{run_dir} is gone; run `{local.command('down')}` and `{local.command('up')}`")
-        return [str((local.libexec if program == _HELPER else local.bin) / program), *args], env
+        return [str((local.libexec if program == HELPER else local.bin) / program), *args], env
 
     def ask(self, *args: str) -> bytes:
         with self.stream(*args) as stream:
@@ -70,12 +70,14 @@ class Node:
     @contextmanager
     def stream(self, *args: str) -> Iterator[child.Stream]:
         """The output of the node's `loopkeeper-terminal`, which the caller reads to its end."""
-        with child.Stream(*self.command(_HELPER, *args)) as stream:
+        with child.Stream(*self.command(HELPER, *args)) as stream:
             yield stream
             if (complaint := stream.complaint()) is not None:
-                raise self._failure(complaint)
+                raise self.failure(complaint)
 
-    def _failure(self, complaint: bytes) -> Failure:
+    def failure(self, complaint: bytes) -> Failure:
+        if b"invalid choice" in complaint:
+            return Failure(f"node {self.name} runs an earlier release, which cannot do this; upgrade it")
         failure = self.kubectl.failure(complaint)
         if getattr(failure, "reason", "") == "Forbidden":
             return failure
@@ -85,7 +87,11 @@ class Node:
 
 def everything(kubectl: Kubectl) -> list[Node]:
     leases = kubectl.items("leases", labelSelector=AGENT_SELECTOR)
-    return [Node(kubectl, AgentLease.model_validate(x), x["spec"].get("leaseDurationSeconds", 0)) for x in leases]
+    return [
+        Node(kubectl, lease, body.get("spec", {}).get("leaseDurationSeconds", 0))
+        for body in leases
+        for lease in sessions.readable(AgentLease, [body])
+    ]
 
 
 def named(kubectl: Kubectl, name: str) -> Node:

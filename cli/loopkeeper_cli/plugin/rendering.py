@@ -2,7 +2,7 @@
 
 A transcript does not say how large its terminal was, and can be 100 MiB. So this is no full emulator: lines never
 wrap, the screen grows to whatever row a program addresses, and colours and modes are dropped unread. What is
-overwritten in place, like a spinner, ends as its last state. What is scrolled or cleared away is kept.
+overwritten in place, like a spinner, ends as its last state. What is scrolled or cleared away is kept, once.
 """
 
 import codecs
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from wcwidth import wcwidth
 
 from loopkeeper_cli.output import visible
+from loopkeeper_cli.plugin.repaints import RepaintFilter, squeezed
 
 _HEIGHT = 48  # a session's own, until somebody attaches
 _MAX_HEIGHT, _MAX_COLUMN, _MAX_LINE, _MAX_SEQUENCE = 300, 2000, 2**16, 2**16
@@ -28,6 +29,7 @@ class _Line:
     cells: str = ""  # one character a column
     shown: str | None = None  # as it was given out early, to somebody who follows
     seen: str | None = None  # at the last look
+    revisited: bool = False  # the cursor came back up to it
 
     @property
     def text(self) -> str:
@@ -55,7 +57,10 @@ class Renderer:
     def __init__(self) -> None:
         self._decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
         self._pending = ""
-        self._out: list[str] = []
+        self._out = RepaintFilter()
+        self._in_frame = False  # between the start and the end of a synchronized update
+        self._draws = False  # the program has shown that it draws its screen, and does not just print
+        self._heading = ""  # the first line of this recording
         self._lines = [_Line() for _ in range(_HEIGHT)]
         self._row = self._column = 0
         self._saved = (0, 0)
@@ -74,7 +79,7 @@ class Renderer:
                 self._control(control)
             else:
                 self._sequence(numbers, command)
-        return self._take()
+        return self._out.take(more_to_come=True)
 
     def settled(self) -> list[str]:
         """For following: the lines above the cursor that have not changed since the last call."""
@@ -83,26 +88,30 @@ class Renderer:
             if steady := steady and line.seen == line.cells:
                 self._give(line)
             line.seen = line.cells
-        return self._take()
+        return self._out.take(more_to_come=not steady)
 
     def finish(self) -> list[str]:
         self._clear()
-        return self._take()
-
-    def _take(self) -> list[str]:
-        out, self._out = self._out, []
-        return out
+        return self._out.take(more_to_come=False)
 
     def _give(self, line: _Line) -> None:
-        if line.shown != line.cells:
-            self._out.append(line.text)
-            line.shown = line.cells
+        if line.shown == line.cells:
+            return
+        text, line.shown = line.text, line.cells
+        # As it exits, Claude Code prints everything again from wherever its cursor is.
+        if line.revisited and len(self._heading) > 15 and squeezed(text).endswith(self._heading):
+            self._out.begin()
+        self._heading = self._heading or squeezed(text)
+        self._out.add(text)
 
-    def _clear(self) -> None:
+    def _clear(self, *, repaints: bool = False) -> None:
+        """A shell's `clear` is no repaint: the same output after it comes from another command."""
         used = max((row + 1 for row, line in enumerate(self._lines) if line.cells.strip()), default=0)
         for line in self._lines[:used]:
             self._give(line)
         self._lines = [_Line() for _ in self._lines]
+        if repaints and used:
+            self._out.begin()
 
     def _write(self, text: str) -> None:
         if self._column >= _MAX_LINE:  # each write copies its line
@@ -135,12 +144,18 @@ class Renderer:
             case "\x1b8":
                 self._row, self._column = self._saved
             case "\x1bc":
-                self._clear()
-                self._row, self._column, self._region = 0, 0, None
+                self._reset(repaints=self._draws)  # a coding agent that resumes prints its conversation again
+                self._draws, self._heading = False, ""
+
+    def _reset(self, *, repaints: bool) -> None:
+        self._clear(repaints=repaints)
+        self._row, self._column, self._region, self._in_frame = 0, 0, None, False
 
     def _sequence(self, numbers: str, command: str) -> None:
         if command in "hl" and _ALTERNATE_SCREEN.fullmatch(numbers):
-            self._control("\x1bc")
+            self._reset(repaints=False)
+        if command in "hl" and numbers == "?2026":
+            self._in_frame, self._draws = command == "h", True
         if not re.fullmatch("[0-9;]*", numbers):
             return
         first, second, *_ = (int(number[:6] or 0) for number in f"{numbers};".split(";"))
@@ -149,6 +164,7 @@ class Renderer:
         match command:
             case "A" | "F":
                 self._go(row - count, column * (command == "A"))
+                self._draws = self._lines[self._row].revisited = True
             case "B" | "E":
                 self._go(row + count, column * (command == "B"))
             case "C" | "D":
@@ -162,11 +178,11 @@ class Renderer:
                 self._at_home = (self._row, self._column) == (0, 0)
             case "K" if self._at_home and first == 2:
                 # Clearing line by line, as Claude Code does on a resize. Its screen may be shorter than ours.
-                self._clear()
+                self._clear(repaints=True)
             case "K":
                 line.cells = (before, " " * (column + 1) + rest[1:], "")[min(first, 2)]
             case "J" if first == 2 or (first, row, column) == (0, 0, 0):
-                self._clear()
+                self._clear(repaints=self._in_frame)
             case "J" if first == 0:
                 line.cells = before
                 for below in self._lines[row + 1 :]:

@@ -2,10 +2,11 @@
 
 import difflib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from loopkeeper_api import workitem
-from loopkeeper_api.meta import Condition, Json, find_condition
+from loopkeeper_api.meta import Condition, Json, Resource, find_condition, why_unreadable
 from loopkeeper_api.quantities import format_duration, parse_duration
 from loopkeeper_api.session import Session, holder
 from loopkeeper_api.workitem import WorkItem
@@ -14,6 +15,8 @@ from loopkeeper_cli.output import note
 from loopkeeper_cli.plugin.kubectl import SESSIONS, Kubectl
 
 _MOMENT = 2.0
+
+R = TypeVar("R", bound=Resource)
 
 
 class NoSuchSession(Failure):
@@ -37,8 +40,24 @@ def item_of(ref: str) -> WorkItem | None:
         return None
 
 
+def readable(model: type[R], bodies: Iterable[Json], report: Callable[[str], None] = note) -> list[R]:
+    """One that cannot be parsed is reported and passed over."""
+    found = []
+    for body in bodies:
+        try:
+            resource = model.model_validate(body)
+            if isinstance(resource, Session):
+                _ = resource.item, *map(workitem.parse, resource.spec.linked_items)
+            found.append(resource)
+        except ValueError as error:
+            report(
+                f"{body.get('kind', model.__name__)} {body['metadata']['name']} cannot be read: {why_unreadable(error)}"
+            )
+    return found
+
+
 def everything(kubectl: Kubectl, **query: str) -> list[Session]:
-    return [Session.model_validate(body) for body in kubectl.items(SESSIONS, **query)]
+    return readable(Session, kubectl.items(SESSIONS, **query))
 
 
 def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:

@@ -1,9 +1,12 @@
 """`kubectl loop start`."""
 
+import re
+
 from loopkeeper_api import labels, workitem
-from loopkeeper_api.meta import Json
+from loopkeeper_api.meta import Json, Metadata
 from loopkeeper_api.names import resource_name
-from loopkeeper_api.session import Phase, Session, State
+from loopkeeper_api.profiles import settings_for
+from loopkeeper_api.session import MAX_PRIORITY, MODEL_PATTERN, Phase, Session, SessionSpec, State
 from loopkeeper_api.workitem import WorkItem
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.output import note
@@ -12,43 +15,57 @@ from loopkeeper_cli.plugin.kubectl import SESSIONS, Kubectl, Refused
 from loopkeeper_cli.plugin.release import Release
 
 
-def start(kubectl: Kubectl, ref: str, harness: str | None, prompt: str | None, *, announce: bool) -> Session:
+def start(kubectl: Kubectl, ref: str, choices: Json, prompt: str | None, *, announce: bool) -> Session:
+    """`choices` are fields of the spec: harness, profile, model, priority and budget. None leaves one as it is."""
+    choices = {field: value for field, value in choices.items() if value is not None}
+    if not re.fullmatch(MODEL_PATTERN, model := choices.get("model", "any")):
+        raise Failure(f'--model "{model[:80]}" is not the name of a model; write one like gpt-5 or opus', 2)
+    if abs(choices.get("priority", 0)) > MAX_PRIORITY:
+        raise Failure(f"--priority is at most {MAX_PRIORITY:,} either way", 2)
     try:
         session = sessions.require(kubectl, ref, links=False)
     except sessions.NoSuchSession:
         if not (item := sessions.item_of(ref)):
             raise Failure(f'"{ref}" is neither a session nor a work item; {workitem.REF_HELP}', 2) from None
-        _check_harness(kubectl, harness, prompt)
+        _check_choices(kubectl, SessionSpec(work_item=str(item)).model_copy(update=choices), prompt)
         try:
-            return create(kubectl, item, {"harness": harness, "prompt": prompt, "announce": announce})
+            return create(kubectl, item, choices | {"prompt": prompt, "announce": announce})
         except Refused as refused:
             if refused.reason != "AlreadyExists":
                 raise
         session = sessions.require(kubectl, ref, links=False)  # a label or another person was quicker
-    return _continue(kubectl, session, harness, prompt)
+    return _continue(kubectl, session, choices, prompt)
 
 
-def manifest(item: WorkItem, spec: Json) -> Json:
+def manifest(item: WorkItem, spec: Json, annotations: Json | None = None) -> Json:
     return {
         "apiVersion": labels.API_VERSION,
         "kind": "WorkItemSession",
-        "metadata": {"name": resource_name(item)},
+        "metadata": {"name": resource_name(item)} | ({"annotations": annotations} if annotations else {}),
         "spec": {"workItem": str(item)} | {key: value for key, value in spec.items() if value is not None},
     }
 
 
-def create(kubectl: Kubectl, item: WorkItem, spec: Json) -> Session:
-    return Session.model_validate(kubectl.create(SESSIONS, manifest(item, spec)))
+def create(kubectl: Kubectl, item: WorkItem, spec: Json, annotations: Json | None = None) -> Session:
+    return Session.model_validate(kubectl.create(SESSIONS, manifest(item, spec, annotations)))
 
 
-def _continue(kubectl: Kubectl, session: Session, harness: str | None, prompt: str | None) -> Session:
-    fixed, spec = session.status.harness, dict[str, object](state=State.RUNNING)
-    if harness and fixed and harness != fixed:
-        delete = kubectl.hint("delete", "wis", session.name)
-        raise Failure(f"the session of {session.item} has the harness {fixed}; to change that, first {delete}")
-    if harness and not fixed:
-        _check_harness(kubectl, harness, prompt)
-        spec["harness"] = harness
+def _continue(kubectl: Kubectl, session: Session, choices: Json, prompt: str | None) -> Session:
+    status, spec = session.status, choices | {"state": State.RUNNING}
+    if status.harness:
+        for field, fixed in (("harness", status.harness), ("profile", status.profile)):
+            if (asked := spec.pop(field, None)) and asked.lower() != (fixed or "").lower():
+                has, delete = (
+                    f"the {field} {fixed}" if fixed else "no profile",
+                    kubectl.hint("delete", "wis", session.name),
+                )
+                raise Failure(f"the session of {session.item} has {has}; to change that, first {delete}")
+        if session.running and choices.get("model") not in (None, session.spec.model):
+            note(
+                f"The model changes when the harness next starts: {kubectl.hint('loop', 'restart', str(session.item))}."
+            )
+    elif choices:
+        _check_choices(kubectl, session.spec.model_copy(update=choices), prompt)
     session = sessions.change(kubectl, session, {"spec": spec})
     if prompt and prompt != session.spec.prompt:
         message = messages.create(kubectl, session, prompt, None)
@@ -56,7 +73,7 @@ def _continue(kubectl: Kubectl, session: Session, harness: str | None, prompt: s
     return session
 
 
-def _check_harness(kubectl: Kubectl, harness: str | None, prompt: str | None) -> None:
+def _check_choices(kubectl: Kubectl, spec: SessionSpec, prompt: str | None) -> None:
     """Before anything is created, so that a slip or a wrong namespace leaves no resource behind."""
     release = Release(kubectl)
     try:
@@ -65,11 +82,12 @@ def _check_harness(kubectl: Kubectl, harness: str | None, prompt: str | None) ->
         if not release.nodes:
             raise
         return  # it runs on its last good config, and the operator has the last word
-    name = harness or config.default_harness
-    if name not in config.harnesses:
-        raise Failure(config.no_such_harness(name))
-    if prompt and not config.harnesses[name].messages:
-        raise Failure(f"the harness {name} takes no messages; leave --prompt out, or choose another --harness")
+    settings = settings_for(config, Session(metadata=Metadata(name=""), spec=spec))
+    if settings.problem:
+        raise Failure(settings.problem.message)
+    if prompt and settings.harness and not settings.harness.messages:
+        way_out = "leave --prompt out, or choose another --harness"
+        raise Failure(f"the harness {settings.harness_name} takes no messages; {way_out}")
 
 
 def wait_started(kubectl: Kubectl, session: Session, seconds: float) -> Session:
@@ -81,5 +99,6 @@ def outcome(kubectl: Kubectl, session: Session, *, hint: bool) -> str:
     if not sessions.ready(session) or status.phase not in (Phase.RUNNING, Phase.SUSPENDED):
         return f"{session.item} is starting."
     doing = "is suspended" if status.phase is Phase.SUSPENDED else f"runs {status.harness}"
+    doing += f" with the profile {status.profile}" if status.profile else ""
     command = kubectl.hint("loop", "attach" if status.tmux_session else "logs", str(session.item))
     return f"{session.item} {doing} on node {status.node_name}." + hint * f" To see it: {command}."

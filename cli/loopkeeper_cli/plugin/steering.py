@@ -1,10 +1,11 @@
-"""`kubectl loop pause`, `resume`, `restart` and `close`."""
+"""`kubectl loop pause`, `resume`, `interrupt`, `restart` and `close`."""
 
 from datetime import UTC, datetime
 
 from loopkeeper_api import labels
 from loopkeeper_api.meta import Resource
-from loopkeeper_api.session import Phase, Runner, Session, State
+from loopkeeper_api.session import Activity, Phase, Runner, Session, State
+from loopkeeper_api.turns import LastTurn
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.output import Format, dump, say
 from loopkeeper_cli.plugin import sessions
@@ -25,15 +26,40 @@ def set_paused(ref: str, kubectl: Kubectl, output: Format | None, *, paused: boo
 
 
 def ask_restart(kubectl: Kubectl, session: Session) -> Session:
-    stamp = {labels.RESTARTED_AT: datetime.now(UTC).isoformat()}
-    return sessions.change(kubectl, session, {"metadata": {"annotations": stamp}})
+    return stamp(kubectl, session, labels.RESTARTED_AT)
 
 
-def restart(ref: str, kubectl: Kubectl, seconds: float | None, output: Format | None) -> None:
+def stamp(kubectl: Kubectl, session: Session, annotation: str) -> Session:
+    return sessions.change(kubectl, session, {"metadata": {"annotations": {annotation: datetime.now(UTC).isoformat()}}})
+
+
+def interrupt(ref: str, kubectl: Kubectl, seconds: float | None, output: Format | None) -> None:
     sessions.require_running(kubectl, before := sessions.require(kubectl, ref))
-    session = ask_restart(kubectl, before)
+    # Also if it looks idle: the status may lag behind a turn that has just begun.
+    session = stamp(kubectl, before, labels.INTERRUPTED_AT)
+    if seconds is None or not _in_turn(session):
+        report(session, f"{session.item} was told to end its turn, if one is running.", output)
+        return
+    earlier = _last_turn(before)
+    # A waiting message may begin the next turn before anybody sees the session idle.
+    session = sessions.wait(kubectl, session, lambda now: not _in_turn(now) or _last_turn(now) != earlier, seconds)
+    report(session, f"The turn of {session.item} has ended.", output)
+
+
+def _in_turn(session: Session) -> bool:
+    return bool(session.observed and session.observed.activity in (Activity.BUSY, Activity.NEEDS_INPUT))
+
+
+def _last_turn(session: Session) -> LastTurn | None:
+    return session.observed.last_turn if session.observed else None
+
+
+def restart(ref: str, kubectl: Kubectl, seconds: float | None, output: Format | None, *, fresh: bool) -> None:
+    sessions.require_running(kubectl, before := sessions.require(kubectl, ref))
+    session = stamp(kubectl, before, labels.FRESH_AT if fresh else labels.RESTARTED_AT)
+    how = ", in a new conversation" * fresh
     if seconds is None or session.status.runner is Runner.PROCESS:
-        report(session, f"The harness of {session.item} was told to restart.", output)
+        report(session, f"The harness of {session.item} was told to restart{how}.", output)
         return
 
     def restarted(now: Session) -> bool:
@@ -44,7 +70,7 @@ def restart(ref: str, kubectl: Kubectl, seconds: float | None, output: Format | 
         return has_started(kubectl, now) and now.status.phase is Phase.RUNNING
 
     session = sessions.wait(kubectl, session, restarted, seconds)
-    report(session, f"The harness of {session.item} is running again.", output)
+    report(session, f"The harness of {session.item} is running again{how}.", output)
 
 
 def has_started(kubectl: Kubectl, session: Session) -> bool:
@@ -65,7 +91,7 @@ def close(ref: str, kubectl: Kubectl, keep: bool | None, seconds: float | None, 
     session = sessions.require(kubectl, ref, links=False)
     state = State.RETAINED if keep else State.KILLED
     if keep is None:
-        state = _by_default(kubectl) if session.running else session.spec.state
+        state = closed_state(kubectl) if session.running else session.spec.state
     session = sessions.change(kubectl, session, {"spec": {"state": state}})
     if seconds is not None:
         session = sessions.wait(kubectl, session, _settled, seconds)
@@ -76,7 +102,7 @@ def close(ref: str, kubectl: Kubectl, keep: bool | None, seconds: float | None, 
     report(session, f"{session.item} is {'being ' * (seconds is None)}{state}. {outcome}", output)
 
 
-def _by_default(kubectl: Kubectl) -> State:
+def closed_state(kubectl: Kubectl) -> State:
     from loopkeeper_cli.plugin.release import Release
 
     return State.RETAINED if Release(kubectl).config().tmux.keep_session_on_close else State.KILLED

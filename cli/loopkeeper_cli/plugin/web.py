@@ -1,96 +1,84 @@
 """`kubectl loop web`."""
 
-import re
-import signal
-import time
-from contextlib import ExitStack
+import asyncio
+import ipaddress
+import socket
 
-from loopkeeper_api.web import STEER, WATCH, Door
+import psutil
+from yarl import URL
+
+from loopkeeper_api.session import Phase, Runner, Session, State
+from loopkeeper_api.web import HUB
+from loopkeeper_cli.board import server
+from loopkeeper_cli.board.cluster import Cluster
+from loopkeeper_cli.board.guard import Guard
 from loopkeeper_cli.failure import Failure
-from loopkeeper_cli.local.directory import LOOPBACK
 from loopkeeper_cli.output import note, say, table
-from loopkeeper_cli.plugin import attaching, child, forwarding, nodes, sessions
+from loopkeeper_cli.plugin import nodes, sessions, steering
 from loopkeeper_cli.plugin.kubectl import Kubectl
-from loopkeeper_cli.plugin.nodes import Node
-from loopkeeper_cli.plugin.release import Release
-
-_MAX_NODES = 10
-_PATIENCE = 90  # a kubelet takes up to a minute to bring a changed config
 
 
-def serve(kubectl: Kubectl, ref: str | None, node: str | None, port: int, *, read_only: bool) -> None:
+def serve(kubectl: Kubectl, ref: str | None, node: str | None, listen: str, port: int, *, read_only: bool) -> None:
     session = sessions.require(kubectl, ref) if ref else None
-    release = Release(kubectl)
-    if not release.config().web_terminal.enabled:
-        raise Failure(f"the web terminal is off; set `webTerminal: {{enabled: true}}` in {release.config_place}")
-    if session:
-        session = attaching.with_terminal(kubectl, session, read_only=read_only)
-        node = session.status.node_name
-    chosen = [nodes.named(kubectl, node)] if node else _with_sessions(release.nodes, 1 if port else _MAX_NODES)
-    door = WATCH if read_only else STEER
-    with ExitStack() as stack:
-        rows, forwards = [], list[child.Stream]()
-        for one in chosen:
-            _wait_open(one, door)
-            if local := one.local:
-                opened = stack.enter_context(forwarding.to_socket(port, door, local))
-            else:
-                forwards.append(stack.enter_context(_port_forward(one, port, door)))
-                opened = _forwarded_port(kubectl, forwards[-1])
-            address = f"http://{LOOPBACK}:{opened}/"
-            if session:
-                rows.append([str(session.item), f"{address}?arg={session.status.tmux_session}"])
-            elif read_only and one.lease.active:  # with no keys, nobody could pick from the hub
-                names = sorted(filter(None, (active.tmux_session for active in one.lease.active.values())))
-                rows += [[name, f"{address}?arg={name}"] for name in names]
-            else:
-                rows.append([f"node {one.name}", address])
+    if node:
+        nodes.named(kubectl, node)
+    with _listener(listen, port) as listener:
+        asyncio.run(_serve(Cluster(kubectl, node, read_only=read_only), session, listener, listen))
+
+
+async def _serve(cluster: Cluster, session: Session | None, listener: socket.socket, listen: str) -> None:
+    bound, port, *_ = listener.getsockname()
+    guard = Guard(listen, port)
+    async with cluster.connected(), server.serving(cluster, guard, listener):
+        rows = [
+            [name, str(URL.build(scheme="http", host=host, port=port, path=path, query={"token": guard.token}))]
+            for name, path in _entrances(cluster, session)
+            for host in _hosts(listen, bound)
+        ]
         for line in table(rows):
             say(line)
-        note(f"Open {'it' if len(rows) == 1 else 'one'} in your browser{', to watch' * read_only}. Ctrl-C stops.")
-        _keep_forwarding(kubectl, forwards)
+        if not ipaddress.ip_address(bound).is_loopback:
+            note("This is plain HTTP, and the address gives your access: use it on a private network only.")
+        note(
+            f"Open {'it' if len(rows) == 1 else 'one'} in your browser{', to watch' * cluster.read_only}. Ctrl-C stops."
+        )
+        await cluster.sessions.follow()
 
 
-def _with_sessions(known: list[Node], most: int) -> list[Node]:
-    alive = [node for node in known if not node.silent]
-    if not (chosen := [node for node in alive if node.lease.active] or alive[:1]):
-        raise Failure("no node has an agent that reports; see `kubectl loop doctor`")
-    if len(chosen) > most:
-        raise Failure(f"name a session, or choose a node with --node: {', '.join(node.name for node in chosen)}")
-    return chosen
+def _entrances(cluster: Cluster, session: Session | None) -> list[tuple[str, str]]:
+    if not session:
+        hub = [(HUB, f"/nodes/{cluster.node}/terminal")] if cluster.node in cluster.hubs else []
+        return [("board", "/"), *hub]
+    status = session.status
+    can_have_one = session.spec.state is not State.KILLED and status.runner is not Runner.PROCESS
+    if not (cluster.terminals and cluster.may.read_nodes and can_have_one):
+        return [(str(session.item), f"/sessions/{session.name}")]
+    # With tmux.remainOnExit off, there is no pane whose visitor wakes it.
+    if status.phase is Phase.SUSPENDED and not status.agent_pod and cluster.may.change:
+        steering.ask_restart(cluster.kubectl, session)
+    return [(str(session.item), f"/sessions/{session.name}/terminal")]
 
 
-def _wait_open(node: Node, door: Door) -> None:
-    """A port-forward to a port that is closed ends at the browser's first request."""
-    deadline, told = time.monotonic() + _PATIENCE, False
-    while node.ask("listening", door.name).strip() != b"true":
-        if time.monotonic() > deadline:
-            raise Failure(f"the web terminal of node {node.name} does not start; see `kubectl loop doctor`")
-        if not told:
-            note(f"Waiting for node {node.name} to start its web terminal.")
-        told = True
-        time.sleep(1)
+def _listener(listen: str, port: int) -> socket.socket:
+    host = listen.strip("[]")
+    way_out = "give --listen one of this machine's addresses, without a port"
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError):
+        raise Failure(f'"{listen[:80]}" is not an address; {way_out}', 2) from None
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        if "assign" in cause:
+            raise Failure(f"cannot listen on {host}: {cause}; {way_out}") from None
+        raise Failure(f"cannot listen on port {port}: {cause}; choose another --port, or none") from None
 
 
-def _port_forward(node: Node, port: int, door: Door) -> child.Stream:
-    ports = f"{port or ''}:{door.port}"
-    return child.Stream(node.kubectl.argv("port-forward", f"--address={LOOPBACK}", f"pod/{node.pod}", ports))
-
-
-def _forwarded_port(kubectl: Kubectl, forward: child.Stream) -> int:
-    for lines in forward.lines():
-        if found := re.search(rb"Forwarding from [\d.]+:(\d+)", b"".join(lines)):
-            return int(found[1])
-    complaint = forward.complaint() or b""
-    if b"unable to listen" in complaint:
-        raise Failure("cannot listen on that port; choose another --port, or leave it out")
-    raise kubectl.failure(complaint)
-
-
-def _keep_forwarding(kubectl: Kubectl, forwards: list[child.Stream]) -> None:
-    if not forwards:
-        signal.pause()
-    outputs = [forward.chunks(tick=0.5) for forward in forwards]
-    while all(next(output, None) is not None for output in outputs):
-        pass
-    raise Failure("the forward to the node has ended, as it does when the agent's pod is replaced; run this again")
+def _hosts(listen: str, bound: str) -> list[str]:
+    """What a browser can be given: 0.0.0.0 is no address."""
+    if not ipaddress.ip_address(bound).is_unspecified:
+        return [listen.strip("[]")]
+    family = socket.AF_INET6 if ":" in bound else socket.AF_INET
+    own = (each for interface in psutil.net_if_addrs().values() for each in interface if each.family == family)
+    return [each.address for each in own if "%" not in each.address]

@@ -5,18 +5,23 @@ after an agent restart or a config change, with the harness still running: what 
 in a file under the session's home.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
-from loopkeeper_agent.host_client import Finished, HostClient
+from loopkeeper_agent.harness.reading import Asked, Reading
+from loopkeeper_agent.host.client import Finished, HostClient
+from loopkeeper_api.answers import Answer
 from loopkeeper_api.config import Harness
 from loopkeeper_api.layout import SessionDir
-from loopkeeper_api.meta import Model
+from loopkeeper_api.meta import Json, Model
 from loopkeeper_api.names import digest
+from loopkeeper_api.quantities import NEVER
 from loopkeeper_api.session import Activity, Cause
 
 
@@ -28,12 +33,54 @@ class CannotStart(Exception):
         self.cause = Cause(reason=reason, message=message)
 
 
-@dataclass(frozen=True)
+class NotYet(CannotStart):
+    """Nothing is wrong, and the item is woken when the wait is over."""
+
+
+class Undeliverable(Exception):
+    """Raised by `send` before anything is written. The message fails with this as its cause."""
+
+
+class Inside(Protocol):
+    """A session's sandbox, whatever makes it. A mark names the processes that are stopped together."""
+
+    @property
+    def image(self) -> str: ...
+
+    def relay(self, argv: Sequence[str], env: Mapping[str, str], mark: int, terminal: str) -> list[str]:
+        """A command for the session host's launcher that runs `argv` in there, with placeholders for the keys."""
+
+    def bare_relay(self, argv: Sequence[str]) -> list[str]:
+        """The same with none of the session's variables, and no need of the launcher."""
+
+    def reattach(self, terminal: str) -> list[str]:
+        """A command that takes over a terminal whose relay has gone."""
+
+    async def ask(self, *words: object, patience: float = 0) -> str:
+        """Empty if there is no answer. The harness may have made it up."""
+
+    async def stop(self, mark: int, grace: float, younger_than: float) -> None: ...
+
+    async def open(self) -> None:
+        """Raises NotYet while it is on its way, and CannotStart for what is in its way."""
+
+    def for_saving(self) -> AbstractAsyncContextManager[None]:
+        """The one that runs, or meanwhile one with no gateway. Raises CannotStart."""
+
+    async def close(self) -> None:
+        """End all that runs in there."""
+
+    async def allow_push(self, branch: str) -> None:
+        """To this branch, and no longer to another. The name must not come from the sandbox."""
+
+
+@dataclass(eq=False)
 class Place:
-    """Where a session's programs run."""
+    """Where a session's programs run. Whatever works on its home or its workspace is run by these methods."""
 
     host: HostClient
     dir: SessionDir
+    sandbox: Inside | None = None  # if a sandbox runs here, or was the last to
 
     @property
     def mark(self) -> int:
@@ -48,8 +95,32 @@ class Place:
     def checkout_mark(self) -> int:
         return self.mark + 2
 
-    def command(self, argv: Sequence[str], env: Mapping[str, str], mark: int | None = None) -> list[str]:
+    @property
+    def probe_mark(self) -> int:
+        """For our own short helpers, which must not be taken for the harness."""
+        return self.mark + 3
+
+    @property
+    def sandbox_mark(self) -> int:
+        """For what holds a sandbox up on this machine."""
+        return self.mark + 2**51
+
+    def command(
+        self, argv: Sequence[str], env: Mapping[str, str], mark: int | None = None, terminal: str = ""
+    ) -> list[str]:
         """`argv` as it is launched: in the workspace, with the credentials and the session's own home."""
+        return self.outside(self.inside(argv, env, mark, terminal), env, mark)
+
+    def inside(
+        self, argv: Sequence[str], env: Mapping[str, str], mark: int | None = None, terminal: str = ""
+    ) -> list[str]:
+        """The half of `command` that enters the sandbox, if there is one. `terminal` names a new terminal there."""
+        return self.sandbox.relay(argv, env, mark or self.mark, terminal) if self.sandbox else list(argv)
+
+    def outside(self, argv: Sequence[str], env: Mapping[str, str], mark: int | None = None) -> list[str]:
+        """The half that runs in the session host."""
+        if self.sandbox:  # a PATH or a HOME could lead to what the sandbox has written
+            return self.host.launch_argv(mark or self.mark, self.dir.root, {}, argv)
         own = {"HOME": str(self.dir.home), "TMUX_TMPDIR": str(self.private_tmux)}
         return self.host.launch_argv(mark or self.mark, self.dir.workspace, own | dict(env), argv)
 
@@ -60,6 +131,44 @@ class Place:
 
     async def run(self, argv: Sequence[str], env: Mapping[str, str], stdin: str = "") -> Finished:
         return await self.host.run(self.command(argv, env), stdin=stdin)
+
+    async def helper(self, argv: Sequence[str], *, stdin: str = "", timeout: float = 30) -> Finished:
+        """Run a command of our own on the home or the workspace: in the sandbox, if the session has one.
+
+        It gets no credentials. It fails while the sandbox is closed, as for a suspended session.
+        """
+        return await self.host.run(
+            self.sandbox.bare_relay(argv) if self.sandbox else argv, stdin=stdin, timeout=timeout
+        )
+
+    async def which(self, program: str, path: str | None = None) -> str | None:
+        if not self.sandbox:
+            return await self.host.which(program, path, self.dir.workspace)
+        name = self.dir.workspace / program if "/" in program else program
+        return await self.sandbox.ask("which", name, path or "") or None
+
+    async def tty(self, terminal: "Terminal") -> str:
+        """The harness's own, for a helper."""
+        return await self.sandbox.ask("terminal", "", 0) if self.sandbox else terminal.tty
+
+    async def stop(self, mark: int, grace: float = 5, pids: Sequence[int] = ()) -> None:
+        """End every process with the mark. `pids` is that of a live pane."""
+        if self.sandbox and pids:  # the relay passes on the last output and the exit status, and then ends
+            await self.sandbox.stop(mark, grace, NEVER)
+            for _ in range(50):
+                if not await self.host.marked(mark):
+                    break
+                await asyncio.sleep(0.005)
+        await self.host.stop(mark, grace, pids)
+        if self.sandbox and not pids:
+            await self.sandbox.stop(mark, grace, NEVER)
+
+    async def stop_recent(self, seconds: float, grace: float) -> bool:
+        """End what the harness has started in the last `seconds`. False if that cannot be told from the rest."""
+        if not self.sandbox:
+            return await self.host.stop_recent(self.mark, seconds, grace)
+        await self.sandbox.stop(self.mark, grace, seconds)
+        return True
 
 
 class Conversation(Model):
@@ -90,6 +199,7 @@ class Look:
     activity: Activity | None = None
     not_ready: Cause | None = None  # why it cannot be given a message now
     max_length: int | None = None  # a message of more UTF-8 bytes has to wait
+    background: bool = False  # it is Busy only because a command outlives the turn that started it
     again: float | None = None  # seconds after which to look again, even without a write
 
 
@@ -97,6 +207,7 @@ class Look:
 class Outgoing:
     id: str  # [a-z0-9]{16}; the same for every attempt, and so the marker to look for in a transcript
     text: str  # free of control characters but for newline and tab
+    compact: bool = False  # no message, but a request to compact; RECEIVED once that has ended, well or not
 
 
 @dataclass(frozen=True)
@@ -113,6 +224,7 @@ class Receipt(Enum):
     RECEIVED = auto()
     PENDING = auto()  # on its way, or in the harness's own queue: wait
     MISSING = auto()  # it has not arrived and never will: send it again
+    STUCK = auto()  # it may yet arrive unless the harness is stopped: stop that, and ask again
     UNCONFIRMED = auto()  # it may have arrived, and there is no way to know: do not send it again
 
 
@@ -121,6 +233,10 @@ class Terminal(Protocol):
 
     @property
     def pid(self) -> int: ...
+
+    @property
+    def tty(self) -> str:
+        """The path of its device, in the session host."""
 
     @property
     def title(self) -> str: ...
@@ -150,9 +266,15 @@ def bracketed(text: str) -> str:
 
 class Adapter(ABC):
     has_receipts = True  # if not, a death soon after a paste makes the delivery unconfirmed
+    reports_usage = False  # whether `read` gives tokens
+    reports_cost = False  # and their cost too
 
     def __init__(self, place: Place, harness: Harness) -> None:
         self.place, self.harness = place, harness
+        self.wake: Callable[[], None] = lambda: None  # asks for a pass, when news comes by another way than a file
+        # Both are set before `launch`, and come from the session's profile and set-up.
+        self.wrapper: Sequence[str] = ()  # the agent puts it before the program; so must an adapter that runs that
+        self.variables: Callable[[set[str]], set[str]] = set  # those the harness gets, from the credentials' keys
 
     def watched(self) -> list[Path]:
         """Directories in which a write means that `look` or `receipt` may now say something else."""
@@ -176,12 +298,39 @@ class Adapter(ABC):
 
     @abstractmethod
     async def receipt(self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt) -> Receipt:
-        """What became of the attempt. There is no terminal when the harness is dead or headless."""
+        """What became of the attempt. It stops nothing.
+
+        There is no terminal when the harness has ended, and no process of the session is alive then.
+        """
+
+    async def read(self, cursor: Json) -> Reading:
+        """What the program's records have gained since `cursor`, which is empty at first. It changes nothing.
+
+        Called in every pass, also when the harness is dead or headless. The same cursor may be given again.
+        """
+        return Reading(cursor)
+
+    async def question(self) -> Asked | None:
+        """The question that the live harness waits on, in a terminal or headless; the oldest if there are several."""
+        return None
+
+    async def answer(self, terminal: Terminal | None, asked: Asked, answer: Answer, message: Outgoing) -> bool:
+        """False if somebody else was first. After a restart of the agent, the same message may come again."""
+        return False
+
+    async def interrupt(self, terminal: Terminal) -> None:
+        """Ask the harness to end its turn and any open question. The agent stops one that does not.
+
+        When its session is closed, an idle harness is asked too, so that it starts no turn by itself.
+        """
+
+    async def close(self) -> None:
+        """Let go of any connection. The harness runs on."""
 
     async def recall(self, conversation: Conversation) -> Conversation:
         """The conversation as a harness that has ended left it."""
         return conversation
 
     async def withdraw(self, conversation: Conversation, message: Outgoing) -> bool:
-        """Take a PENDING message back out of the harness's queue, because the session was closed."""
+        """Take a PENDING message back out of the harness's queue, because it was deleted or its session closed."""
         return False

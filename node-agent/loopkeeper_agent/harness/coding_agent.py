@@ -83,7 +83,7 @@ class CodingAgent(Adapter):
         """What submits the message alone, and leaves a draft as it was."""
 
     async def require_credentials(self, names: Sequence[str]) -> None:
-        if not {*self.harness.env, *await self.host.credentials()} & set(names):
+        if not {*self.harness.env, *self.variables(await self.host.credentials())} & set(names):
             raise CannotStart(
                 "CredentialsMissing",
                 f"{self.harness.kind} has no model key; put {names[0]} in the harness credentials Secret, "
@@ -112,7 +112,7 @@ class CodingAgent(Adapter):
         box = input_box(screen, terminal.cursor)
         report = await self.report(terminal, box)
         activity, now = report.activity, await self._as_now(conversation, report.conversation)
-        if now.id != conversation.id:
+        if now.id != conversation.id:  # Codex's hook names a conversation only at its first prompt
             await self.handover.note_conversation(now.id)
         if activity is not Activity.BUSY and not box and offers_choice(screen):
             activity = Activity.NEEDS_INPUT
@@ -132,6 +132,7 @@ class CodingAgent(Adapter):
                     now,
                     Activity.BUSY if report.background else activity,
                     self._in_the_way(terminal.attached),
+                    background=report.background,
                     again=again,
                 )
 
@@ -145,8 +146,6 @@ class CodingAgent(Adapter):
 
     async def receipt(self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt) -> Receipt:
         message = attempt.message
-        if not terminal:  # a program can outlive its pane or its launcher, and still take the message in
-            await self.host.stop(self.place.mark)
         if await self._heard(message):
             if attempt.same_run and self._status_lags():
                 return Receipt.PENDING
@@ -166,9 +165,9 @@ class CodingAgent(Adapter):
         if time.monotonic() - self._idle_since < patience:
             return Receipt.PENDING
         if attempt.pasted:  # it may be stuck in the box, or unread by a frozen program, and yet arrive
-            await self.host.stop(self.place.mark)
+            return Receipt.STUCK
         await self.handover.discard(message)
-        return Receipt.RECEIVED if await self._heard(message) else Receipt.MISSING
+        return Receipt.MISSING
 
     async def withdraw(self, conversation: Conversation, message: Outgoing) -> bool:
         return await self.handover.take_back(message)

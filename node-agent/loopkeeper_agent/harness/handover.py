@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from loopkeeper_agent.harness.base import Outgoing
 from loopkeeper_agent.harness.framing import framed
-from loopkeeper_agent.host_client import HostClient, HostError
+from loopkeeper_agent.host.client import HostClient, HostError
 from loopkeeper_api.meta import Json, Model
 
 # Past about 10,000 both programs cut a hook's output and save the rest to a file.

@@ -1,14 +1,14 @@
 """Reading the JSON-lines files in which a coding agent keeps its conversations."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
 from loopkeeper_agent.harness.framing import message_id
-from loopkeeper_agent.host_client import HostClient
+from loopkeeper_agent.harness.json_lines import UNKNOWN_SHAPE, NewLines
+from loopkeeper_agent.host.client import HostClient
 from loopkeeper_api.meta import Json
 
 _FIRST_TAIL = 2**16
@@ -53,31 +53,27 @@ class Transcripts:
     async def catch_up(self) -> None:
         """Read what is new into `heard` and `turn`."""
         for path, size in (await self.sizes()).items():
-            offset = self._offsets.get(path, 0)
-            if size == offset:
-                continue
-            offset = offset if size > offset else 0
-            data = await self._host.read(path, offset) or b""
-            whole = data[: data.rfind(b"\n") + 1]
-            self._offsets[path] = offset + len(whole)
-            for entry in self._entries(whole.split(b"\n")):
+            lines = NewLines(self._host, path, self._offsets.get(path, 0), size)
+            async for line in lines:
+                entry = self._entry(line)
                 self.turn = entry.turn or self.turn
                 if found := message_id(entry.said):
                     self.heard.add(found)
+            self._offsets[path] = lines.offset
 
     async def last_turn(self, path: Path, size: int) -> Turn | None:
         """None if nothing was ever said. It reads from the end, as a transcript can be huge."""
         tail = _FIRST_TAIL
         while True:
-            lines = (await self._host.read(path, max(size - tail, 0)) or b"").split(b"\n")
-            turn = next((entry.turn for entry in self._entries(lines[::-1]) if entry.turn), None)
+            turn = None
+            async for line in NewLines(self._host, path, max(size - tail, 0), size):
+                turn = self._entry(line).turn or turn
             if turn or tail >= size:
                 return turn
             tail *= 8
 
-    def _entries(self, lines: list[bytes]) -> Iterator[Entry]:
-        for line in lines:
-            try:
-                yield self._meaning(json.loads(line))
-            except (ValueError, LookupError, TypeError, AttributeError):
-                continue  # cut off by a kill or by where we started, or a shape that we do not know
+    def _entry(self, line: Json) -> Entry:
+        try:
+            return self._meaning(line)
+        except UNKNOWN_SHAPE:
+            return Entry()

@@ -15,7 +15,8 @@ from typing import Any
 from asyncinotify import Inotify
 from prometheus_client import Counter
 
-from loopkeeper_agent.host import files, processes, protocol, tmux_server
+from loopkeeper_agent.host import files, processes, protocol, sandboxes, tmux_server
+from loopkeeper_agent.host.gateway import GatewayProcess
 from loopkeeper_agent.host.watches import Watches
 from loopkeeper_api.layout import HOST_SOCKET, RELAY_SOCKET
 from loopkeeper_api.runtime.program import run_program
@@ -39,7 +40,7 @@ async def _serve() -> None:
             del os.environ[name]
     hello = {"protocol": protocol.VERSION, "dataDir": str(data_dir), "launcher": processes.LAUNCHER}
     with _listen(run_dir, RELAY_SOCKET) as relay, _listen(run_dir, HOST_SOCKET) as requests:
-        await asyncio.start_unix_server(partial(_talk, hello), sock=requests, limit=protocol.MAX_LINE)
+        await asyncio.start_unix_server(partial(_talk, hello, GatewayProcess()), sock=requests, limit=protocol.MAX_LINE)
         await tmux_server.relay(relay, run_dir)
 
 
@@ -60,17 +61,27 @@ def _credentials() -> list[str]:
     return [*stored, *(name for name, value in os.environ.items() if value)]
 
 
-async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+def _off_the_loop_if_synced(write: Callable[..., object], **args: object) -> object:
+    """One session's wait for a slow disk must not hold up the others."""
+    return asyncio.to_thread(write, **args) if args.get("sync") else write(**args)
+
+
+async def _talk(
+    hello: dict[str, Any], gateway: GatewayProcess, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     def send(message: dict[str, Any]) -> None:
         if not writer.is_closing():
             writer.write(json.dumps(message).encode() + b"\n")
 
+    def changed(topic: str) -> None:
+        send({"changed": topic})
+
     with Inotify() as inotify, contextlib.closing(writer), contextlib.suppress(ConnectionError):
-        watches = Watches(inotify, lambda topic: send({"changed": topic}))
+        watches = Watches(inotify, changed)
         operations: dict[str, Callable[..., Any]] = {
             "read": files.read,
-            "write": files.write,
-            "append": files.append,
+            "write": partial(_off_the_loop_if_synced, files.write),
+            "append": partial(_off_the_loop_if_synced, files.append),
             "makeDirectories": files.make_directories,
             "glob": files.glob,
             "names": files.names,
@@ -83,6 +94,8 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
             "marks": processes.marks,
             "stop": processes.stop,
             "credentials": _credentials,
+            "gateway": gateway.request,
+            "askSandbox": sandboxes.ask,
         }
 
         async def answer(request: dict[str, Any]) -> None:
@@ -95,6 +108,7 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
                 REQUESTS.labels(request["op"], "error").inc()
 
         send(hello)
+        gateway.subscribers.add(changed)
         watching = asyncio.create_task(watches.run())
         try:
             while (line := await reader.readline()).endswith(b"\n"):
@@ -102,6 +116,7 @@ async def _talk(hello: dict[str, Any], reader: asyncio.StreamReader, writer: asy
                 _answering.add(task := asyncio.create_task(answer(json.loads(line))))
                 task.add_done_callback(_answering.discard)
         finally:
+            gateway.subscribers.remove(changed)
             watching.cancel()
             await asyncio.wait([watching])
 

@@ -7,6 +7,9 @@
 
 A host outlives many agent upgrades. So operations and their arguments are only ever added, each addition
 raises VERSION, and an agent keeps working with every version from OLDEST on.
+
+Version 2 has `sync` for write and append, and `pids` and `younger_than` for stop. Version 3 has `gateway`.
+Version 4 has `askSandbox`, and follows no link in what a sandbox can write.
 """
 
 import os
@@ -15,9 +18,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-VERSION = 1
+VERSION = 4
 OLDEST = 1
 MAX_LINE = 2**25
+MARK_VARIABLE = "LOOPKEEPER_MARK"  # see processes.py
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from asyncinotify import Inotify, Mask, Watch
 
+from loopkeeper_agent.host import guarded
+
 _NEW_FILES = Mask.CREATE | Mask.MOVED_TO
 _ALL_WRITES = _NEW_FILES | Mask.MODIFY | Mask.DELETE
 _GATHER = 0.01  # a burst of writes is one notice
@@ -28,10 +30,17 @@ class Watches:
                 with contextlib.suppress(OSError):  # its directory is gone
                     self._inotify.rm_watch(old)
         for path in paths:
-            os.makedirs(path, mode=0o700, exist_ok=True)
-            new = self._inotify.add_watch(path, _ALL_WRITES if writes else _NEW_FILES)
-            self._topics[new] = topic
-            self._watches.setdefault(topic, []).append(new)
+            if below := guarded.split(path):  # a sandbox that is in the way only delays its own news
+                with contextlib.suppress(OSError), guarded.directory(*below, make=True) as opened:
+                    self._add(topic, f"/proc/self/fd/{opened}", writes)
+            else:
+                os.makedirs(path, mode=0o700, exist_ok=True)
+                self._add(topic, path, writes)
+
+    def _add(self, topic: str, path: str, writes: bool) -> None:
+        new = self._inotify.add_watch(path, _ALL_WRITES if writes else _NEW_FILES)
+        self._topics[new] = topic
+        self._watches.setdefault(topic, []).append(new)
 
     async def run(self) -> None:
         async for event in self._inotify:

@@ -7,13 +7,12 @@ arguments and output only ever grow. Each imports its own work, to start quickly
 import argparse
 import os
 import re
-import socket
 import sys
 from pathlib import Path
 
 from loopkeeper_api.layout import SESSIONS, SessionDir
-from loopkeeper_api.runtime.settings import required, setting
-from loopkeeper_api.web import DOORS, Door
+from loopkeeper_api.runtime.settings import required
+from loopkeeper_api.web import DOORS
 
 
 def main() -> None:
@@ -23,7 +22,13 @@ def main() -> None:
     commands.add_parser("version", help="print the release")
     listening = commands.add_parser("listening", help="print whether the web terminal takes connections")
     listening.add_argument("door", choices=DOORS)
+    connect = commands.add_parser("connect", help="join standard input and output to the web terminal")
+    connect.add_argument("door", choices=DOORS)
+    commands.add_parser("scrollback", help="print a session's screen and what has left it").add_argument("session")
+    commands.add_parser("diff", help="print a session's change as a patch").add_argument("directory", type=_session_dir)
     commands.add_parser("check", help="print, as JSON, what this node has").add_argument("programs", nargs="*")
+    asking = commands.add_parser("harness-version", help="print what a harness's command answers to --version")
+    asking.add_argument("words", nargs="+")
     for name in ("transcript", "history"):
         reader = commands.add_parser(name, help=f"print a session's {name}")
         reader.add_argument("directory", type=_session_dir)
@@ -50,11 +55,29 @@ def _run(args: argparse.Namespace) -> None:
 
             print(metadata.version("loopkeeper"))
         case "listening":
-            print(str(_is_listening(DOORS[args.door])).lower())
+            from loopkeeper_agent.terminal import doors
+
+            print(str(doors.is_listening(DOORS[args.door])).lower())
+        case "connect":
+            from loopkeeper_agent.terminal import doors
+
+            doors.join(DOORS[args.door])
+        case "scrollback":
+            from loopkeeper_agent.terminal import hub
+
+            hub.scrollback(Path(required("RUN_DIR")), args.session)
+        case "diff":
+            from loopkeeper_agent.terminal import diff
+
+            diff.show(Path(required("RUN_DIR")), args.directory)
         case "check":
             from loopkeeper_agent.terminal import check
 
             check.report(Path(required("RUN_DIR")), args.programs)
+        case "harness-version":
+            from loopkeeper_agent.terminal import check
+
+            check.harness_version(Path(required("RUN_DIR")), args.words)
         case "transcript" | "history":
             from loopkeeper_agent.terminal import reading
 
@@ -63,12 +86,6 @@ def _run(args: argparse.Namespace) -> None:
             from loopkeeper_agent.terminal import hub
 
             (hub.steer if args.command == "steer" else hub.watch)(Path(required("RUN_DIR")), " ".join(args.session))
-
-
-def _is_listening(door: Door) -> bool:
-    address = door.address(Path(required("RUN_DIR")), embedded=bool(setting("LOCAL_DIR")))
-    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as probe:
-        return probe.connect_ex(address) == 0
 
 
 def _session_dir(name: str) -> SessionDir:

@@ -5,14 +5,13 @@ import contextlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import structlog
 from prometheus_client import Gauge
 
+from loopkeeper_agent.terminal import doors
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.program import until_one_ends
-from loopkeeper_api.runtime.settings import required, setting
 from loopkeeper_api.web import STEER, WATCH, Door
 
 log = structlog.get_logger()
@@ -61,7 +60,7 @@ async def _keep_running(door: Door) -> None:
 
 
 def _command(door: Door) -> list[str]:
-    address = door.address(Path(required("RUN_DIR")), embedded=bool(setting("LOCAL_DIR")))
+    address = doors.address(door)
     listen = [address] if isinstance(address, str) else [address[0], "--port", str(address[1])]
     return [
         *("setpriv", "--pdeathsig", "KILL", "--"),  # one that outlived us could never be switched off

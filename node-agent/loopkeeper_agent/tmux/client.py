@@ -13,7 +13,7 @@ from loopkeeper_agent.tmux.quoting import command, literal
 from loopkeeper_api.layout import RELAY_SOCKET
 from loopkeeper_api.names import TmuxName
 
-_DIED = "%loopkeeper-died"
+_DIED = "loopkeeper-died"
 _RESHAPED = (
     "%sessions-changed",
     "%session-renamed",
@@ -81,15 +81,12 @@ class Tmux:
             command("display-message", "-p", "#{client_name} #{version} #{pid}-#{start_time}")
         )
         client, self.version, self.server = facts.split()
+        # Not with -p: that prints into the pane of whoever else is attached, whatever -c says.
+        on_death = command("display-message", "-c", client, f"{_DIED} #{{{tags.ITEM}}}")
         await self.control.run(
             *(command("set-option", "-g", *option) for option in _OPTIONS.items()),
             command("set-option", "-g", "history-limit", history_limit),
-            command(
-                "set-hook",
-                "-g",
-                "pane-died",
-                command("display-message", "-p", "-c", client, f"%{_DIED} #{{{tags.ITEM}}}"),
-            ),
+            command("set-hook", "-g", "pane-died", on_death),
         )
 
     async def sweep(self) -> None:
@@ -213,12 +210,12 @@ class Tmux:
 
     def _notice(self, line: str) -> None:
         kind, _, rest = line.partition(" ")
-        if kind == _DIED and rest in self.panes:
-            self._changed(rest)
+        if kind == "%message" and (item := rest.removeprefix(f"{_DIED} ")) in self.panes:
+            self._changed(item)
         elif kind == "%client-session-changed":
             self._arrivals.add(rest.partition(" ")[0])
             self.reshaped.set()
-        elif kind in (*_RESHAPED, _DIED):
+        elif kind in (*_RESHAPED, "%message"):
             self.reshaped.set()
 
 

@@ -23,7 +23,7 @@ REPLAY = 0  # the run number of a pane that only shows the transcript
 _FIELDS = (
     *(ITEM, RESOURCE, NAME, STATE, RUN, SENT, "session_id", "session_attached", "session_name"),
     *("pane_id", "pane_pid", "pane_dead", "pane_dead_status", "pane_dead_signal", "pane_dead_time"),
-    *("pane_pipe", "pane_input_off", "cursor_x", "cursor_y", "pane_title"),
+    *("pane_pipe", "pane_input_off", "cursor_x", "cursor_y", "pane_tty", "pane_title"),
 )
 FORMAT = "\t".join(f"#{{{name}}}" for name in _FIELDS)
 
@@ -48,6 +48,7 @@ class Pane:
     label: str = field(compare=False)
     sent: str = field(compare=False)
     cursor: tuple[int, int] = field(compare=False)
+    tty: str = field(compare=False)
     title: str = field(compare=False)
 
     @property
@@ -86,6 +87,7 @@ def _pane(row: dict[str, str]) -> Pane:
         label=row[STATE],
         sent=row[SENT],
         cursor=(int(row["cursor_x"]), int(row["cursor_y"])),
+        tty=row["pane_tty"],
         title=row["pane_title"],
     )
 

@@ -1,0 +1,1 @@
+"""Getting each message to the harness once and in order."""

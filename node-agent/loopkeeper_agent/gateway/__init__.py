@@ -1,0 +1,1 @@
+"""A sandbox's only way out: it signs requests with the real keys, and refuses what the policy does not allow."""

@@ -1,0 +1,1 @@
+"""Codex: its adapter, and the bridge that the adapter runs it with."""

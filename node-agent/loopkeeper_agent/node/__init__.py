@@ -1,0 +1,1 @@
+"""What the agent does for its node as a whole."""

@@ -1,0 +1,1 @@
+"""Running a session's programs apart from everything else: one interface, and its back ends."""

@@ -1,0 +1,1 @@
+"""The back end of embedded mode: namespaces on this machine, with no root."""

@@ -1,0 +1,1 @@
+"""One work item on this node: its life cycle, and what is stored about it."""

@@ -1,0 +1,44 @@
+"""events.jsonl: what has happened to a session, for `kubectl loop events`."""
+
+import json
+from datetime import UTC, datetime
+
+import structlog
+
+from loopkeeper_agent import metrics
+from loopkeeper_agent.harness.base import Place
+from loopkeeper_agent.host.client import HostError
+from loopkeeper_agent.host.lines import LineFile
+from loopkeeper_api.runtime.clock import Clock
+from loopkeeper_api.runtime.events import Recorder
+from loopkeeper_api.session import Session
+
+log = structlog.get_logger()
+
+
+class History:
+    def __init__(self, place: Place, recorder: Recorder, clock: Clock) -> None:
+        self._file = LineFile(place.host, place.dir.events, sync=False)
+        self._directory, self._recorder, self._clock = place.dir.root.name, recorder, clock
+
+    async def emit(self, session: Session | None, event: str, message: str, *, warning: bool = False) -> None:
+        """A log line, a Kubernetes Event and a line in the history."""
+        metrics.EVENTS.labels(event).inc()
+        if session:
+            self._recorder.emit(session, event, message, warning=warning)
+        else:
+            log.info(event, directory=self._directory, work_item=None, tmux_target=None, message=message)
+        await self.note(event, message, warning=warning)
+
+    async def note(self, event: str, message: str, *, warning: bool = False) -> None:
+        """A line in the history only."""
+        line = {
+            "time": datetime.fromtimestamp(self._clock.time(), UTC).isoformat(timespec="milliseconds"),
+            "event": event,
+            "level": "warning" if warning else "info",
+            "message": message,
+        }
+        try:
+            await self._file.append(json.dumps(line))
+        except HostError as error:
+            log.warning("history.dropped", directory=self._directory, error=str(error))

@@ -1,0 +1,1 @@
+"""The code that knows a forge's API and webhooks."""

@@ -1,0 +1,1 @@
+"""GitHub: its REST API, its webhooks, and polling."""

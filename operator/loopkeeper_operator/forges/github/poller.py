@@ -1,0 +1,222 @@
+"""Polls the repositories: in place of webhooks, and for what they missed."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from loopkeeper_api.github_config import GitHubConfig
+from loopkeeper_api.quantities import NEVER
+from loopkeeper_api.runtime.clock import Clock
+from loopkeeper_api.runtime.kube import Kube, KubeError
+from loopkeeper_api.runtime.live_config import LiveConfig
+from loopkeeper_operator.forge_errors import ForgeError, Refused
+from loopkeeper_operator.forges.github import metrics
+from loopkeeper_operator.forges.github.client import GitHub
+from loopkeeper_operator.forges.github.credentials import HOW_TO_SET
+from loopkeeper_operator.forges.github.departures import Departures
+from loopkeeper_operator.forges.github.members import REFRESH_SECONDS, MemberReader
+from loopkeeper_operator.forges.github.objects import Repository
+from loopkeeper_operator.forges.github.permissions import Permissions
+from loopkeeper_operator.forges.github.position import Access, Position, Positions
+from loopkeeper_operator.forges.github.reading import Reader
+from loopkeeper_operator.forges.github.source import GitHubSource
+from loopkeeper_operator.forges.github.translation import in_repository
+from loopkeeper_operator.intake.dispatch import Dispatcher, Verdict
+from loopkeeper_operator.intake.events import ItemEvent, PullRead, Renamed
+from loopkeeper_operator.intake.facts import FactFinder
+from loopkeeper_operator.intake.routing import screen
+
+log = structlog.get_logger()
+
+# GitHub's lists are not one snapshot, and an element can show up in one after a newer element has.
+_OVERLAP = timedelta(seconds=60)
+_LONGEST_PAUSE = 60.0  # after a failure, whatever the interval
+_CREDENTIALS = "credentials"
+_NEVER_STORED = (400, 409, 413, 422)  # the API server's answers to one event, as opposed to all
+
+
+@dataclass
+class _Polled:
+    """What is kept of a repository from one poll to the next."""
+
+    reader: Reader
+    departures: Departures
+    pulls: list[PullRead] = field(default_factory=list)
+
+
+class Poller:
+    def __init__(
+        self, kube: Kube, config: LiveConfig, github: GitHub, source: GitHubSource, finder: FactFinder, clock: Clock
+    ) -> None:
+        self._config, self._github, self._finder, self._clock = config, github, finder, clock
+        self._dispatcher = Dispatcher(kube, config, finder, clock)
+        self._source, self._positions = source, Positions(kube)
+        self._members, self._permissions = MemberReader(github, finder.members, clock), Permissions(github, clock)
+        self._polled: dict[int, _Polled] = {}
+        # For each entry of github.repositories: from when on a repository that it newly brings is read.
+        self._begin: dict[str, float] = {}
+        self._faults: list[Access] = []
+        self._changed = asyncio.Event()
+
+    def reconfigured(self) -> None:
+        config = self._config.current.github
+        wanted = config.repositories if config.poll_interval != NEVER else []
+        self._begin = {entry: self._begin.get(entry, self._clock.time()) for entry in wanted}
+        self._permissions.reconfigured()
+        self._changed.set()
+
+    async def run(self) -> None:
+        self.reconfigured()
+        while True:
+            self._changed.clear()
+            config = self._config.current.github
+            try:
+                await self._positions.load()
+                await self._finder.history.prune()
+                access = await self._round(config)
+                self._report(access)
+                await self._positions.save_access(access)
+                troubled = bool(config.repositories) and not all(each.ok or each.optional for each in access)
+            except KubeError as error:
+                log.warning("poll.failed", error=str(error))
+                troubled = True
+            pause = min(config.poll_interval, _LONGEST_PAUSE if troubled else NEVER)
+            if config.authorized_teams or config.authorized_role:
+                pause = min(pause, REFRESH_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), None if pause == NEVER else pause)
+
+    async def _round(self, config: GitHubConfig) -> list[Access]:
+        """Without polling, it only finds out what the credentials reach."""
+        access = [await self._sign_in(config)]
+        listed: set[int] = set()
+        resolved: dict[str, list[Repository]] = {}
+        complete, listed_at = access[0].ok or not config.repositories, self._clock.time()
+        for entry in config.repositories if access[0].ok else ():
+            try:
+                resolved[entry] = [each for each in await self._resolve(entry) if each.id not in listed]
+            except ForgeError as error:
+                hint = "; check its spelling, and that the credentials reach it" if isinstance(error, Refused) else ""
+                access.append(Access(subject=entry, ok=False, message=f"{error}{hint}"))
+                complete &= isinstance(error, Refused)
+                continue
+            listed |= {each.id for each in resolved[entry]}
+        if resolved:  # first, or the poll would take a new member for a stranger
+            access += await self._members.refresh(config, [each for found in resolved.values() for each in found])
+        for entry, repositories in resolved.items():
+            faults = [fault for each in repositories if (fault := await self._try_to_poll(entry, each, config))]
+            access += faults or [Access(subject=entry, ok=True, message="can be read")]
+            if entry in self._begin and not faults:
+                self._begin[entry] = max(self._begin[entry], listed_at)
+            access += await self._permissions.lacking(repositories[0], self._writes()) if repositories else []
+        if complete:
+            await self._forget_others(listed, config)
+        return access
+
+    async def _sign_in(self, config: GitHubConfig) -> Access:
+        if self._github.credentials is None:
+            return Access(subject=_CREDENTIALS, ok=False, message=f"the operator has none; {HOW_TO_SET}")
+        if not config.repositories:
+            return Access(subject=_CREDENTIALS, ok=True, message="set, but not tried: github.repositories is empty")
+        try:
+            login = await self._github.login()
+        except ForgeError as error:
+            return Access(subject=_CREDENTIALS, ok=False, message=str(error))
+        await self._positions.save_account(login)
+        if self._finder.audience(config).account != login:
+            await self._finder.refresh_account()
+        return Access(subject=_CREDENTIALS, ok=True, message=f"signed in as {login or 'an App'}")
+
+    async def _forget_others(self, listed: set[int], config: GitHubConfig) -> None:
+        """A repository that is polled again later must not replay the time in between."""
+        known = self._positions.known
+        kept = listed | {id for id, position in known.items() if config.covers(*position.name.split("/"))}
+        await self._positions.drop(set(known) - (set() if config.poll_interval == NEVER else kept))
+        self._polled = {id: polled for id, polled in self._polled.items() if id in self._positions.known}
+
+    async def _resolve(self, entry: str) -> list[Repository]:
+        owner, name = entry.split("/")
+        if name != "*":
+            return [await self._github.get(owner, f"/repos/{entry}", Repository)]
+        if not (found := await self._github.repositories(owner)):
+            raise Refused(404, f"the credentials reach no repository of {owner}")
+        return [repository for repository in found if not repository.archived]
+
+    async def _try_to_poll(self, entry: str, repository: Repository, config: GitHubConfig) -> Access | None:
+        name = repository.full_name
+        if not config.covers(repository.owner_name, repository.name):
+            return Access(subject=entry, ok=False, message=f"it is now {name}; put that in github.repositories")
+        if entry in self._begin:
+            try:
+                await self._poll(repository, self._begin[entry], config)
+            except (ForgeError, ValueError) as error:
+                hint = "; let the credentials read issues and pull requests" if isinstance(error, Refused) else ""
+                return Access(subject=name, ok=False, message=f"{error}{hint}")
+            metrics.POLLS.labels("ok").inc()
+        return None
+
+    async def _poll(self, repository: Repository, begin: float, config: GitHubConfig) -> None:
+        started, name = self._on_github(self._clock.time()), repository.full_name
+        position = self._positions.known.get(repository.id) or Position(name=name, since=self._on_github(begin))
+        await self._positions.save(repository.id, position)
+        here = in_repository(config.host, name)
+        if position.name != name:
+            await self._dispatcher.dispatch(Renamed(in_repository(config.host, position.name), here))
+        sessions, polled = self._finder.sessions, self._polled.get(repository.id)
+        if not polled or polled.reader.repository != here:
+            reader = Reader(self._github, self._source, sessions, here)
+            polled = self._polled[repository.id] = _Polled(reader, Departures(self._source, sessions, here))
+        audience = self._finder.audience(config)
+        reading = await polled.reader.read(position.since, audience)
+        found = [each for each in reading.found if each.event.at <= started]
+        # It moves with the events and not with the clock, so that a quiet repository causes no write.
+        since = max([position.since, *(each.event.at - _OVERLAP for each in found)])
+        done = set()
+        for each in found:
+            if screen(each.event, audience):
+                continue
+            last_chance = each.event.at < started - _OVERLAP
+            settled = each.key in position.done or await self._dispatch(each.event, last_chance)
+            if settled and each.event.at >= since:
+                done.add(each.key)
+        await self._positions.save(repository.id, Position(name=name, since=since, done=tuple(sorted(done))))
+        for pull in reading.pulls:
+            if pull not in polled.pulls:
+                await self._dispatch(pull, last_chance=False)
+        polled.pulls = reading.pulls
+        for departure in await polled.departures.find(started):
+            await self._dispatch(departure, last_chance=False)
+            polled.departures.handled(departure)
+
+    async def _dispatch(self, event: ItemEvent, last_chance: bool) -> bool:
+        """Whether the event is settled. If not, what it depends on may yet show up."""
+        try:
+            result = await self._dispatcher.dispatch(event, reread=last_chance)
+        except KubeError as error:
+            if error.status not in _NEVER_STORED:
+                raise
+            log.warning("poll.not_stored", work_item=str(event.item), error=str(error))
+            return last_chance
+        if result.verdict is Verdict.STORED:
+            log.info("poll.stored", work_item=str(event.item), message=result.detail)
+        return last_chance or not result.provisional
+
+    def _writes(self) -> bool:
+        config = self._config.current
+        posts = config.announce.enabled or config.reports.status or config.reports.replies or config.reports.questions
+        return posts or config.reactions.enabled or bool(config.github.needs_input_label)
+
+    def _on_github(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(int(moment + self._github.skew), UTC)
+
+    def _report(self, access: list[Access]) -> None:
+        """A fault that lasts is logged once."""
+        faults = [each for each in access if not (each.ok or each.optional)] if self._begin else []
+        for fault in faults:
+            metrics.POLLS.labels("failed").inc()
+            if fault not in self._faults:
+                log.warning("poll.failed", subject=fault.subject, error=fault.message)
+        self._faults = faults

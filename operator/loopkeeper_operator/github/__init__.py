@@ -1,1 +1,0 @@
-"""Everything that touches GitHub: the announcement, webhooks, the poller, reactions and labels."""

@@ -1,0 +1,1 @@
+"""What an event on a forge asks for, and storing that once."""

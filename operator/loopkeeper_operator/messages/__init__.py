@@ -1,0 +1,1 @@
+"""A message's number, node and phase."""

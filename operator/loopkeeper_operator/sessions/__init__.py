@@ -1,0 +1,1 @@
+"""A session's status: its phase, conditions and stage."""

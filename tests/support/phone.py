@@ -1,0 +1,59 @@
+"""An issue on the fake GitHub, as somebody who has nothing else sees and steers it."""
+
+from tests.support.github_events import USER
+from tests.support.github_flow import Flow, listening
+from tests.support.rig import merged
+
+NUMBER = 15
+BRANCH = f"loopkeeper/issue-{NUMBER}"
+
+
+class Phone:
+    def __init__(self, coder, repo, git_server):
+        self.coder, self.repo, self.server = coder, repo, git_server
+        self.flow, self.github = Flow(coder.rig, repo), coder.rig.github
+
+    def configure(self, config=None, **settings):
+        """`settings` are the harness's own."""
+        self.coder.rig.set_credentials(GH_TOKEN=self.server.token)
+        base = listening(self.repo) | self.server.config | {"defaultHarness": self.coder.kind}
+        self.coder.configure(merged(base, config or {}), **settings)
+
+    def hand_over(self, title):
+        self.github.open_issue(self.repo, NUMBER, title=title, body="As it says.")
+        self.flow.send(self.github.label(self.repo, NUMBER))
+        self.flow.wait_spec(NUMBER, state="running")
+
+    def say(self, text, by=USER):
+        self.flow.send(self.github.comment(self.repo, NUMBER, text, by=by))
+
+    def posted(self, kind):
+        """Our comments: announcement, question, reply, failure or notice."""
+        bodies = (comment["body"] for comment in self.github.comments(self.repo, NUMBER))
+        return [body for body in bodies if f"<!-- loopkeeper:{kind} " in body]
+
+    def wait_for(self, kind, *words):
+        """The one comment of this kind that has all these words."""
+
+        def found():
+            return [body for body in self.posted(kind) if all(word in body for word in words)]
+
+        try:
+            [body] = self.coder.wait(found, f"a {kind} with {words}")
+        except AssertionError as error:
+            error.add_note(self.thread)
+            raise
+        return body
+
+    def wait_stage(self, stage, reason=None):
+        self.coder.wait_stage(stage, reason)
+        return self.wait_for("announcement", f"<b>{stage}</b>")
+
+    @property
+    def thread(self):
+        said = self.github.comments(self.repo, NUMBER)
+        return "\n".join(f"--- {comment['user']['login']}\n{comment['body'][:2000]}" for comment in said)
+
+    @property
+    def pushed(self):
+        return (self.server.path(self.repo) / "refs/heads" / BRANCH).exists()
