@@ -103,7 +103,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: not a work item; write github:OWNER/REPO#NUMBER, github:HOST/OWNER/REPO#NUMBER, OWNER/REPO#NUMBER,
-                    an issue or pull-request URL, or PROVIDER:KEY such as jira:PROJ-7
+                    a GitHub URL, gitea:HOST/OWNER/REPO#NUMBER, or PROVIDER:KEY such as jira:PROJ-7
                   rule: self.matches(r'^[ \t\r\n]*(?:(?:([A-Za-z][A-Za-z0-9]*):(?:([A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]+)?)/)?)?((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))#([1-9][0-9]{0,11})|https?://([A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]+)?)/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/(?:issues|pull)/([1-9][0-9]{0,11})(?:[/?#][!-~]*)?|([A-Za-z][A-Za-z0-9]*):([A-Za-z0-9][A-Za-z0-9._-]*))[
                     \t\r\n]*$') && !self.matches(r'(?i)^\s*github:[^/]*$')
                 - message: cannot be changed; create another WorkItemSession for the other item
@@ -186,7 +186,7 @@ spec:
                   type: string
                   x-kubernetes-validations:
                   - message: not a work item; write github:OWNER/REPO#NUMBER, github:HOST/OWNER/REPO#NUMBER, OWNER/REPO#NUMBER,
-                      an issue or pull-request URL, or PROVIDER:KEY such as jira:PROJ-7
+                      a GitHub URL, gitea:HOST/OWNER/REPO#NUMBER, or PROVIDER:KEY such as jira:PROJ-7
                     rule: self.matches(r'^[ \t\r\n]*(?:(?:([A-Za-z][A-Za-z0-9]*):(?:([A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]+)?)/)?)?((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))#([1-9][0-9]{0,11})|https?://([A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]+)?)/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/((?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|[.][A-Za-z0-9_-]))/(?:issues|pull)/([1-9][0-9]{0,11})(?:[/?#][!-~]*)?|([A-Za-z][A-Za-z0-9]*):([A-Za-z0-9][A-Za-z0-9._-]*))[
                       \t\r\n]*$') && !self.matches(r'(?i)^\s*github:[^/]*$')
                 maxItems: 100

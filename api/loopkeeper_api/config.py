@@ -7,6 +7,8 @@ from typing import Any, Literal, Self, get_args, get_origin
 import yaml
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from loopkeeper_api.forge_config import ForgeConfig
+from loopkeeper_api.gitea_config import GiteaConfig
 from loopkeeper_api.github_config import GitHubConfig
 from loopkeeper_api.profile_config import Profile, Tie, find_tie
 from loopkeeper_api.quantities import Duration, Interval, Size, written
@@ -18,6 +20,7 @@ from loopkeeper_api.section import Permissions as Permissions
 from loopkeeper_api.section import Section
 from loopkeeper_api.section import VariableName as VariableName
 from loopkeeper_api.session import Isolation, Runner
+from loopkeeper_api.workitem import GITEA, WorkItem
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -158,11 +161,11 @@ class Retention(Section):
 
 class Workspace(Section):
     checkout: bool = True
-    """Whether a GitHub item's session starts in a checkout of its repository."""
+    """Whether the session of an item on GitHub or Gitea starts in a checkout of its repository."""
     allow_forks: bool = False
     """Whether a pull request from a fork is checked out. A checkout can carry hooks."""
     clone_url: str = Field("https://{host}/{owner}/{repo}.git", min_length=1)
-    """Where to clone from."""
+    """Where to clone GitHub's repositories from."""
     max_cache_size: Size = written("10Gi")
     """The most that one repository's shared caches hold on a node. Past it the largest are emptied."""
 
@@ -212,6 +215,7 @@ class Config(Section):
     workspace: Workspace = Workspace()
     web_terminal: WebTerminal = WebTerminal()
     github: GitHubConfig = GitHubConfig()
+    gitea: GiteaConfig = GiteaConfig()
 
     @field_validator("harnesses", mode="before")
     @classmethod
@@ -236,6 +240,9 @@ class Config(Section):
         for name, profile in self.profiles.items():
             if not profile.repositories:
                 raise ValueError(f"profiles.{name}.repositories: is empty; list those it serves, like [octo/api]")
+            if meant := self._meant_for_gitea(profile):
+                fix = f"write gitea:{meant}, or github:{meant} if that is meant"
+                raise ValueError(f"profiles.{name}.repositories: {meant} is on GitHub unless it says otherwise; {fix}")
             if profile.harness and profile.harness not in self.harnesses:
                 raise ValueError(f"profiles.{name}.harness: {self.no_such_harness(profile.harness)}")
             if name.lower() in taken:
@@ -244,6 +251,21 @@ class Config(Section):
         if tie := find_tie(self.profiles):
             raise tie
         return self
+
+    def _meant_for_gitea(self, profile: Profile) -> str | None:
+        only_gitea = self.gitea.repositories and not self.github.repositories
+        return next((pattern for pattern in profile.repositories if only_gitea and ":" not in pattern), None)
+
+    def section(self, provider: str) -> ForgeConfig:
+        return self.gitea if provider == GITEA else self.github
+
+    def forge(self, item: WorkItem) -> ForgeConfig:
+        """The section that would apply to the item. Its `has` tells whether that is for the item's server."""
+        return self.section(item.provider)
+
+    def clone_url(self, item: WorkItem) -> str:
+        """With {owner} and {repo}, and perhaps {host}."""
+        return self.gitea.clone_url if item.provider == GITEA else self.workspace.clone_url
 
     def no_such_harness(self, name: str) -> str:
         return f'no harness "{name}" in the config; known: {", ".join(sorted(self.harnesses))}'

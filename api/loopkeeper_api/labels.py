@@ -5,7 +5,7 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 
 COMPONENT = f"{GROUP}/component"  # label; "node-agent" on an agent's Lease
-SOURCE = f"{GROUP}/source"  # label; "github" on messages that count against github.maxMessagesPerHour
+SOURCE = f"{GROUP}/source"  # label; the forge, on messages that count against its maxMessagesPerHour
 
 RESTARTED_AT = f"{GROUP}/restartedAt"  # on a session: a new value restarts the harness
 INTERRUPTED_AT = f"{GROUP}/interruptedAt"  # on a session: a new value ends the running turn
@@ -16,6 +16,9 @@ BRANCH = f"{GROUP}/branch"  # on a session: its pull request's head branch, wher
 CO_AUTHOR = f"{GROUP}/coAuthor"  # on a session: whoever started it on the forge, like `octocat <ADDRESS>`
 LOOK_UP = f"{GROUP}/lookUp"  # on a session: "false" if its first message is not to get the item and its discussion
 MOVED_TO = f"{GROUP}/movedTo"  # on a session: what its item is called since a rename or a transfer
+
+# The ConfigMap in which each forge's poller keeps its place, its login and what it reaches.
+POLLER_MAPS = {"github": "loopkeeper-poller", "gitea": "loopkeeper-gitea-poller"}
 
 # On an agent's Lease.
 NODE = f"{GROUP}/node"

@@ -12,6 +12,7 @@ from loopkeeper_api.quantities import Interval, written
 from loopkeeper_api.sandbox_config import Sandbox
 from loopkeeper_api.section import Dollars, HarnessName, ModelName, Permissions, Section, VariableName
 from loopkeeper_api.session import MAX_PRIORITY
+from loopkeeper_api.workitem import GITHUB, WorkItem
 
 BRANCH_PLACEHOLDERS = ("{number}", "{title}", "{owner}", "{repo}")
 _PATTERN_PART = r"[\w.-]{0,100}\*[\w.-]{0,100}|[\w.-]{1,100}"
@@ -20,7 +21,7 @@ _OWN_IN_HOME = (".claude", ".claude.json", ".codex", ".gitconfig", ".loopkeeper"
 
 def _repository_pattern(text: str) -> str:
     plain = text.strip().rstrip("/").removesuffix(".git")
-    if not re.fullmatch(f"(?:{_PATTERN_PART})/(?:{_PATTERN_PART})", plain, re.ASCII):
+    if not re.fullmatch(f"(?:(?i:github|gitea):)?(?:{_PATTERN_PART})/(?:{_PATTERN_PART})", plain, re.ASCII):
         raise ValueError(f"{text!r} is not a repository; write OWNER/REPO, with at most one * in each, like octo/lib-*")
     return plain
 
@@ -60,7 +61,7 @@ class GitSettings(Section):
 
 class Profile(Section):
     repositories: list[Annotated[str, AfterValidator(_repository_pattern)]] = Field(max_length=200)
-    """The repositories that it serves, like octo/api or octo/lib-*. The most specific match wins."""
+    """The repositories that it serves, like octo/api, octo/lib-* or gitea:octo/api. The most specific match wins."""
     harness: HarnessName | None = None
     """The harness of a session that names none; by default defaultHarness."""
     model: ModelName | None = None
@@ -100,15 +101,20 @@ class Profile(Section):
                 raise ValueError(f"the cache {outer} already holds {inner}; remove one")
         return self
 
-    def match(self, owner: str, repo: str) -> str | None:
-        """Its most specific pattern for this repository, if it serves it."""
-        fitting = (pattern for pattern in self.repositories if _in_both(pattern, f"{owner}/{repo}"))
+    def match(self, item: WorkItem) -> str | None:
+        """Its most specific pattern for the item's repository, if it serves that."""
+        fitting = (pattern for pattern in self.repositories if _fits(pattern, item))
         return max(fitting, key=specificity, default=None)
+
+    def readable_on(self, provider: str) -> list[str]:
+        """A pattern that names no forge is for the session's own."""
+        patterns = (pattern.lower().removeprefix(f"{provider}:") for pattern in self.read_repositories)
+        return [pattern for pattern in patterns if ":" not in pattern]
 
 
 def specificity(pattern: str) -> tuple[bool, int]:
     """A full name beats any *, and after that more fixed characters beat fewer."""
-    return "*" not in pattern, len(pattern.replace("*", ""))
+    return "*" not in pattern, len(_split(pattern)[1].replace("*", ""))
 
 
 class Tie(ValueError):
@@ -118,18 +124,18 @@ class Tie(ValueError):
         super().__init__(f"profiles: {message}")
         self._patterns = patterns
 
-    def concerns(self, owner: str, repo: str) -> bool:
-        return all(_in_both(pattern, f"{owner}/{repo}") for pattern in self._patterns)
+    def concerns(self, item: WorkItem) -> bool:
+        return all(_fits(pattern, item) for pattern in self._patterns)
 
 
 def find_tie(profiles: Mapping[str, Profile]) -> Tie | None:
-    named: dict[str, str] = {}
+    named: dict[tuple[str, str], str] = {}
     starred: dict[tuple[bool, int], list[tuple[str, str]]] = {}
     for name, profile in profiles.items():
         for pattern in profile.repositories:
             if "*" in pattern:
                 starred.setdefault(specificity(pattern), []).append((name, pattern))
-            elif (first := named.setdefault(pattern.lower(), name)) != name:
+            elif (first := named.setdefault(_split(pattern), name)) != name:
                 return Tie(f"{first} and {name} both list {pattern}; remove it from one", pattern)
     for equals in starred.values():
         for (first, one), (second, other) in itertools.combinations(equals, 2):
@@ -139,10 +145,21 @@ def find_tie(profiles: Mapping[str, Profile]) -> Tie | None:
     return None
 
 
+def _split(pattern: str) -> tuple[str, str]:
+    """The forge and the rest, in lower case."""
+    forge, _, name = pattern.lower().rpartition(":")
+    return forge or GITHUB, name
+
+
+def _fits(pattern: str, item: WorkItem) -> bool:
+    return bool(_in_both(pattern, f"{item.provider}:{item.owner}/{item.repo}"))
+
+
 def _in_both(one: str, other: str) -> str | None:
     """A repository that fits both patterns, if there is one."""
-    parts = [_part_in_both(*pair) for pair in zip(one.lower().split("/"), other.lower().split("/"), strict=True)]
-    return "/".join(parts) if all(parts) else None
+    forges, names = zip(_split(one), _split(other), strict=True)
+    parts = [_part_in_both(*pair) for pair in zip(*(name.split("/") for name in names), strict=True)]
+    return "/".join(parts) if all(parts) and forges[0] == forges[1] else None
 
 
 def _part_in_both(one: str, other: str) -> str:

@@ -33,13 +33,9 @@ class Settings:
 def choose_profile(config: Config, item: WorkItem, asked: str | None = None) -> ProfileChoice:
     """The profile that was asked for, in any letter case, if it serves the item. Otherwise the best match."""
     # Another host's octo/api is somebody else's, and must not get this one's secrets.
-    here = item.github_host == config.github.host
-    subject = f"{item.owner}/{item.repo}" if here else str(item)
-    fitting = {
-        name: pattern
-        for name, profile in config.profiles.items()
-        if here and (pattern := profile.match(item.owner, item.repo))
-    }
+    here = config.forge(item).has(item)
+    subject = f"{item.provider}:{item.owner}/{item.repo}".removeprefix("github:") if here else str(item)
+    fitting = {name: pattern for name, profile in config.profiles.items() if here and (pattern := profile.match(item))}
     if asked:
         name = next((known for known in config.profiles if known.lower() == asked.lower()), None)
         if name in fitting:

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-GITHUB = "github"
+GITHUB, GITEA = "github", "gitea"
+FORGE_NAMES = {GITHUB: "GitHub", GITEA: "Gitea"}
 GITHUB_HOST = "github.com"
 MAX_REF_LENGTH = 512
 REF_HELP = (
     "write github:OWNER/REPO#NUMBER, github:HOST/OWNER/REPO#NUMBER, OWNER/REPO#NUMBER, "
-    "an issue or pull-request URL, or PROVIDER:KEY such as jira:PROJ-7"
+    "a GitHub URL, gitea:HOST/OWNER/REPO#NUMBER, or PROVIDER:KEY such as jira:PROJ-7"
 )
 
 # The API server checks refs with these same patterns, so they keep to what both Python and RE2 read.
@@ -47,6 +48,16 @@ class WorkItem:
     @property
     def github_host(self) -> str | None:
         return (self.host or GITHUB_HOST) if self.provider == GITHUB else None
+
+    @property
+    def forge(self) -> str:
+        """Which forge answers for it. GitHub's side also explains why an item of no forge gets no comment."""
+        return GITEA if self.provider == GITEA else GITHUB
+
+    @property
+    def server(self) -> tuple[str, str]:
+        """The provider and the host."""
+        return self.provider, self.github_host or self.host
 
     @property
     def key(self) -> str:

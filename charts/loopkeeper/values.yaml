@@ -21,7 +21,9 @@ checkConfig:
 secrets:
   # The operator's. Keys: `token`, or `appId` and `appKey`.
   github: loopkeeper-github
-  # The receiver's. Key: `secret`.
+  # The operator's, for Gitea. Key: `token`.
+  gitea: loopkeeper-gitea
+  # The receiver's. Keys: `secret` for GitHub's webhook, `gitea` for Gitea's.
   webhook: loopkeeper-webhook
   # The harnesses'. One key for each environment variable, like ANTHROPIC_API_KEY and GH_TOKEN.
   harness: loopkeeper-harness
@@ -65,7 +67,7 @@ operator:
   affinity: {}
   priorityClassName: ""
 
-# Takes GitHub's webhooks. Without it the operator still polls.
+# Takes the forges' webhooks. Without it the operator still polls.
 receiver:
   enabled: false
   replicas: 2

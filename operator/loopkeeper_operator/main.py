@@ -14,7 +14,7 @@ from loopkeeper_api.runtime.program import run_program, until_one_ends
 from loopkeeper_api.runtime.settings import setting
 from loopkeeper_api.runtime.store import Store
 from loopkeeper_operator import metrics
-from loopkeeper_operator.forges.github.integration import GitHubIntegration
+from loopkeeper_operator.forges.integration import Forges
 from loopkeeper_operator.intake.index import Sessions
 from loopkeeper_operator.leadership import leading
 from loopkeeper_operator.messages.reconciler import MessageReconciler
@@ -66,8 +66,8 @@ async def _operate() -> None:
             names, pods = TmuxNames(sessions, inventory), sandboxes.pods
             placer = Placer(inventory, capacity, names, config, clock, shared_storage=shared, pods=pods)
             budget = DailyBudget(spending, sessions, messages, config)
-            github = GitHubIntegration(kube, sessions, messages, config, events, clock, queue.wake)
-            deriver = StatusDeriver(health, messages, budget, github.announcement, config, clock, pods)
+            forges = Forges(kube, sessions, messages, config, events, clock, queue.wake)
+            deriver = StatusDeriver(health, messages, budget, forges.announcement, config, clock, pods)
             reconciler = SessionReconciler(sessions, placer, deriver, Expiry(sessions, health, config, clock), events)
 
             sessions.listeners.append(placer.remember_deletion)
@@ -80,7 +80,7 @@ async def _operate() -> None:
                 queue.run(reconciler.reconcile),
                 health.run(),
                 budget.run(),
-                github.run(),
+                forges.run(),
                 sandboxes.run(health, capacity, events, queue.wake),
                 MessageReconciler(kube, sessions, messages, config, events, clock).run(),
                 protect_nodes(kube, nodes, sessions, config),

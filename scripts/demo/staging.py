@@ -19,7 +19,7 @@ from tests.support.harness_setup import harness_config
 from tests.support.rig import SCRIPTS, SESSIONS, Api, exported, run
 from tests.support.waiting import until
 
-_KEYS = ("ANTHROPIC_", "CLAUDE_", *environment.HARNESS_CREDENTIALS, *environment.GITHUB_SECRETS)
+_KEYS = ("ANTHROPIC_", "CLAUDE_", *environment.HARNESS_CREDENTIALS, *environment.FORGE_SECRETS)
 _PATIENCE = 180
 
 

@@ -24,6 +24,7 @@ _VALUE_RULES: dict[str, Json] = {
     "image.pullPolicy": {"enum": ["Always", "IfNotPresent", "Never"]},
     "image.pullSecrets": _STRINGS,
     "secrets.github": _NAME,
+    "secrets.gitea": _NAME,
     "secrets.webhook": _NAME,
     "secrets.harness": _NAME,
     "storage.hostPath": {"pattern": "^/."},

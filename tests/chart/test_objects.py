@@ -117,9 +117,9 @@ def test_the_network_policy_keeps_harnesses_from_private_and_link_local_addresse
 
 def test_the_ingress_exposes_only_the_webhook(objects):
     ingress, service = objects["Ingress/loopkeeper-receiver"]["spec"], objects["Service/loopkeeper-receiver"]["spec"]
-    ((path,),) = (rule["http"]["paths"] for rule in ingress["rules"])
-    assert (path["path"], path["pathType"]) == ("/webhook", "Exact")
-    assert [port["name"] for port in service["ports"]] == [path["backend"]["service"]["port"]["name"]]
+    (paths,) = (rule["http"]["paths"] for rule in ingress["rules"])
+    assert [(path["path"], path["pathType"]) for path in paths] == [("/webhook", "Exact"), ("/webhook/gitea", "Exact")]
+    assert {port["name"] for port in service["ports"]} == {path["backend"]["service"]["port"]["name"] for path in paths}
     assert ingress["tls"] == [{"hosts": ["hooks.example.com"], "secretName": "tls"}]
 
 

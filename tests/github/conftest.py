@@ -1,6 +1,5 @@
 import pytest
 
-from loopkeeper_cli.local.directory import write_private
 from tests.support import echo
 from tests.support.fake_github import FakeGitHub
 from tests.support.github_events import PING
@@ -39,9 +38,7 @@ def own_secrets(rig):
 
     def write(**values):
         touched.update(dict.fromkeys(values))
-        for name, value in values.items():
-            path = rig.local.secrets / f"LOOPKEEPER_{name}"
-            path.unlink(missing_ok=True) if value is None else write_private(path, value.encode())
+        rig.set_secrets(**values)
 
     yield write
     write(**touched | before)

@@ -6,8 +6,8 @@ from email.utils import formatdate
 
 import pytest
 
+from loopkeeper_operator.forge_errors import BadCredentials, RateLimited, Refused, Unavailable
 from loopkeeper_operator.forges.github.client import GitHub
-from loopkeeper_operator.forges.github.errors import BadCredentials, RateLimited, Refused, Unavailable
 from loopkeeper_operator.forges.github.objects import Comment
 from tests.support.fake_github import FakeGitHub
 

@@ -76,6 +76,9 @@ class Echo:
     def transcript(self):
         return b"".join(path.read_bytes() for path in sorted((self.dir / "transcript").glob("[0-9]*"))).decode()
 
+    def wait(self, condition, what):
+        return until(condition, lambda: f"{what}: {self.rig.session(self.name)}")
+
     def wait_starts(self, count, timeout=60):
         until(lambda: len(self.starts) >= count, lambda: f"start {count} of {self.ref}: {self.status}", timeout)
         return self.pid

@@ -198,7 +198,10 @@ class Call:
     def pull(self):
         if "head" not in (item := self.repo.item(self.number)):
             return error(404, "Not Found")
-        mergeable = self.number not in self.repo.conflicts
+        # The first read after a change only sets off the work.
+        state = self.number, item["head"]["sha"], self.number in self.repo.conflicts
+        mergeable = not state[2] if state in self.repo.merge_checked else None
+        self.repo.merge_checked.add(state)
         return Answer(200, complete("pull-request", **item | self.comment_count(), mergeable=mergeable))
 
     def one_review(self):

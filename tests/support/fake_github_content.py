@@ -23,6 +23,7 @@ class Repository:
     statuses: dict = field(default_factory=lambda: defaultdict(list))
     roles: dict = field(default_factory=dict)  # login to read, write, maintain or admin
     conflicts: set = field(default_factory=set)  # numbers of pull requests
+    merge_checked: set = field(default_factory=set)  # as (number, head, whether it is in conflict)
     gone: dict = field(default_factory=dict)  # number to None if it was deleted, or to (repository, number)
 
     def item(self, number):

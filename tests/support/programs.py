@@ -8,11 +8,13 @@ from loopkeeper_cli.local import downloads
 
 NODE = "nodejs=24"
 GH = "gh=2.102.0"
+GITEA = "gitea=1.25.5"
 
 # What `make test` needs, so that no test spends its time limit on a download.
 CONDA = [
     (NODE,),
     (GH,),
+    (GITEA,),
     downloads.GIT_LFS,
     downloads.BUBBLEWRAP,
     ("kubernetes-helm=4.2.0",),
@@ -23,6 +25,7 @@ CONDA = [
 NPM = [
     ("@anthropic-ai/claude-code@2.1.358",),
     ("@openai/codex@0.177.3",),
+    ("opencode-ai@1.19.5",),
     ("@octokit/graphql-schema@15.26.1",),
     ("@octokit/openapi@24.0.0",),
     ("@octokit/webhooks-examples@7.6.1",),

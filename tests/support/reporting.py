@@ -38,7 +38,7 @@ def merge_patch(base, patch):
 class World:
     """It is the forge and the API server at once. A session's name is `s` and its item's number."""
 
-    name, timeout, limits = "GitHub", 10, Limits(80, 500)
+    name, provider, timeout, limits = "GitHub", "github", 10, Limits(80, 500)
 
     def __init__(self, config="{}", label=""):
         self.clock, self.needs_input_label = FakeClock(), label
@@ -61,7 +61,7 @@ class World:
             for body in self.stored[kind].values():
                 store.put(copy.deepcopy(body))
         self._outbox = Outbox(self, self.clock)
-        self.reporter = Reporter(self._outbox, self, sessions, messages, self.config, self)
+        self.reporter = Reporter([self._outbox], self, sessions, messages, self.config, self)
         self._task = asyncio.create_task(self.reporter.run())
 
     async def stop(self):

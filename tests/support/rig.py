@@ -70,6 +70,14 @@ def merged(base, over):
     return {key: value for key, value in both.items() if value is not UNSET}
 
 
+def _write_files(directory, contents):
+    for name, value in contents.items():
+        if value is None:
+            (directory / name).unlink(missing_ok=True)
+        else:
+            write_private(directory / name, value.encode())
+
+
 class ApiError(Exception):
     def __init__(self, status, message):
         super().__init__(f"{status}: {message}")
@@ -144,6 +152,7 @@ class Rig:
         self.dir, self.data_dir = self.local.root, self.local.data
         self.config_file = self.scratch / "config.yaml"
         self.webhook_secret = "a webhook secret for tests"
+        self.gitea_webhook_secret = "another one, for Gitea"
         self._given_config, self._given_env = config or {}, env or {}
         self._log_starts = {}
 
@@ -152,7 +161,7 @@ class Rig:
             self.github = stack.enter_context(FakeGitHub())
             self.env = clean_env(self.scratch / "home") | self._given_env
             secrets = {"LOOPKEEPER_GITHUB_TOKEN": self.github.token, "LOOPKEEPER_WEBHOOK_SECRET": self.webhook_secret}
-            self.up_env = secrets | self.env
+            self.up_env = secrets | {"LOOPKEEPER_GITEA_WEBHOOK_SECRET": self.gitea_webhook_secret} | self.env
             defaults = {
                 "defaultHarness": "shell",
                 "workspace": {"checkout": False},
@@ -210,11 +219,11 @@ class Rig:
 
     def set_credentials(self, **variables):
         """For harnesses that start from now on. None removes one."""
-        for name, value in variables.items():
-            if value is None:
-                (self.local.credentials / name).unlink(missing_ok=True)
-            else:
-                write_private(self.local.credentials / name, value.encode())
+        _write_files(self.local.credentials, variables)
+
+    def set_secrets(self, **variables):
+        """loopkeeper's own, without the LOOPKEEPER_, as a changed Secret would. A reset does not undo it."""
+        _write_files(self.local.secrets, {f"LOOPKEEPER_{name}": value for name, value in variables.items()})
 
     # Resources
 
@@ -277,6 +286,14 @@ class Rig:
         pid = self.pid(part)
         os.kill(pid, signal.SIGKILL)
         until(lambda: parts.pid(self.local, part) != pid, f"{part} to die")
+
+    @contextlib.contextmanager
+    def frozen(self, part):
+        os.kill(pid := self.pid(part), signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def wait_ready(self):
         for part in parts.SUPERVISED:

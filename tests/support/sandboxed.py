@@ -44,9 +44,6 @@ class Shell(Echo):
     def observed(self):
         return self.status.get("observed", {})
 
-    def wait(self, condition, what):
-        return until(condition, lambda: f"{what}: {self.status}")
-
 
 class Shells:
     def __init__(self, rig, repo):

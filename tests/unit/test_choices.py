@@ -48,9 +48,9 @@ def test_options_that_cannot_be_read_say_what_would_work(text, cause):
 
 def test_labels_name_a_harness_or_else_a_profile():
     labels = ["bug", "loopkeeper", "loopkeeper:claude", "Loopkeeper: Codex", "loopkeeper:backend", "other:shell"]
-    assert from_labels(labels, CONFIG) == {"harness": "codex", "profile": "backend"}
+    assert from_labels(labels, CONFIG, CONFIG.github) == {"harness": "codex", "profile": "backend"}
     config = parse_config("github: {needsInputLabel: 'loopkeeper:waiting'}")
-    assert from_labels(["loopkeeper:waiting", "loopkeeper:"], config) == {}
+    assert from_labels(["loopkeeper:waiting", "loopkeeper:"], config, config.github) == {}
 
 
 def test_a_choice_corrects_a_session_until_it_has_started():

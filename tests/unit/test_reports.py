@@ -160,11 +160,11 @@ async def test_a_queued_session_says_so_after_15_seconds_and_is_announced_with_i
     await world.run(3600)
     [body] = world.said("announcement")
     assert "<b>Queued</b> · Every node is at maxSessionsPerNode" in body and "attach" not in body
-    assert len(world.writes) == 1 and not world.reporter.announcer.answer(world.session(1)).announced
+    assert len(world.writes) == 1 and not world.reporter.announcement(world.session(1)).announced
     world.change(1, {"status": {"nodeName": "node", "agentPod": "pod", "tmuxSession": "loop-1"}})
     await world.run(1)
     [body] = world.said("announcement")
-    assert "tmux attach -t loop-1" in body and world.reporter.announcer.answer(world.session(1)).announced
+    assert "tmux attach -t loop-1" in body and world.reporter.announcement(world.session(1)).announced
 
 
 @story
@@ -175,7 +175,7 @@ async def test_the_process_runner_gets_a_status_and_no_attach_commands():
     world.change(1, activity="Busy")
     await world.run(2)
     [body] = world.said("announcement")
-    answer = world.reporter.announcer.answer(world.session(1))
+    answer = world.reporter.announcement(world.session(1))
     assert "<b>Working</b>" in body and "attach" not in body
     assert (answer.announced, answer.condition.reason) == (False, "ProcessRunner") and answer.url
 
@@ -187,7 +187,7 @@ async def test_asking_what_the_status_should_say_posts_nothing():
     world.add_session(1, placed=False)
     session = world.session(1)
     placed = session.model_copy(update={"status": session.status.model_copy(update={"agent_pod": "pod"})})
-    assert world.reporter.announcer.answer(placed).condition.reason == "Pending"
+    assert world.reporter.announcement(placed).condition.reason == "Pending"
     await world.run()
     assert (world.reads, world.steps) == (0, 0)
 

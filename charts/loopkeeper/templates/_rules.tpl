@@ -20,7 +20,8 @@
 {{- end }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-members, loopkeeper-poller, loopkeeper-spending, loopkeeper-starts]
+  resourceNames:
+    [loopkeeper-gitea-hints, loopkeeper-gitea-poller, loopkeeper-members, loopkeeper-poller, loopkeeper-spending, loopkeeper-starts]
   verbs: [get, list, watch, patch]
 # Kubernetes cannot limit a create to one name.
 - apiGroups: [""]
@@ -48,11 +49,11 @@
 # Who is in the authorised teams and roles, the operator's own login, and each item's recent starts.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-members, loopkeeper-poller, loopkeeper-starts]
+  resourceNames: [loopkeeper-gitea-poller, loopkeeper-members, loopkeeper-poller, loopkeeper-starts]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-starts]
+  resourceNames: [loopkeeper-gitea-hints, loopkeeper-starts]
   verbs: [patch]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}
@@ -87,10 +88,10 @@
 - apiGroups: [apps]
   resources: [daemonsets]
   verbs: [list]
-# For `kubectl loop doctor`: what the operator last heard from GitHub.
+# For `kubectl loop doctor`: what the operator last heard from the forges.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [loopkeeper-poller]
+  resourceNames: [loopkeeper-gitea-poller, loopkeeper-poller]
   verbs: [get]
 {{ include "loopkeeper.rules.config" . }}
 {{- end }}

@@ -36,6 +36,7 @@ spec:
             - {name: LOOPKEEPER_GITHUB_TOKEN_FILE, value: /etc/loopkeeper/github/token}
             - {name: LOOPKEEPER_GITHUB_APP_ID_FILE, value: /etc/loopkeeper/github/appId}
             - {name: LOOPKEEPER_GITHUB_APP_KEY_FILE, value: /etc/loopkeeper/github/appKey}
+            - {name: LOOPKEEPER_GITEA_TOKEN_FILE, value: /etc/loopkeeper/gitea/token}
             {{- if .Values.operator.standby.enabled }}
             - {name: LOOPKEEPER_LEASE_SECONDS, value: {{ .Values.operator.standby.leaseSeconds | quote }}}
             - {name: LOOPKEEPER_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -51,6 +52,7 @@ spec:
           volumeMounts:
             {{- include "loopkeeper.tokenMount" . | nindent 12 }}
             - {name: github, mountPath: /etc/loopkeeper/github, readOnly: true}
+            - {name: gitea, mountPath: /etc/loopkeeper/gitea, readOnly: true}
             {{- range .Values.operator.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -58,6 +60,8 @@ spec:
         {{- include "loopkeeper.tokenVolume" . | nindent 8 }}
         - name: github
           secret: {secretName: {{ .Values.secrets.github | quote }}, optional: true}
+        - name: gitea
+          secret: {secretName: {{ .Values.secrets.gitea | default "loopkeeper-gitea" | quote }}, optional: true}
         {{- range .Values.operator.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

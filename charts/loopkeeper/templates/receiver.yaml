@@ -9,7 +9,7 @@ metadata:
   {{- include "loopkeeper.metadata" (list . "receiver") | nindent 2 }}
 spec:
   replicas: {{ $receiver.replicas }}
-  # GitHub does not send a failed webhook again.
+  # Neither forge sends a failed webhook again.
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
@@ -30,6 +30,7 @@ spec:
             {{- include "loopkeeper.clientEnv" . | nindent 12 }}
             - {name: LOOPKEEPER_LISTEN_ADDRESS, value: "0.0.0.0:8080"}
             - {name: LOOPKEEPER_WEBHOOK_SECRET_FILE, value: /etc/loopkeeper/webhook/secret}
+            - {name: LOOPKEEPER_GITEA_WEBHOOK_SECRET_FILE, value: /etc/loopkeeper/gitea-webhook/secret}
           ports:
             - {name: webhook, containerPort: 8080}
             {{- include "loopkeeper.clientPorts" . | nindent 12 }}
@@ -42,12 +43,21 @@ spec:
           volumeMounts:
             {{- include "loopkeeper.tokenMount" . | nindent 12 }}
             - {name: webhook, mountPath: /etc/loopkeeper/webhook, readOnly: true}
+            - {name: gitea-webhook, mountPath: /etc/loopkeeper/gitea-webhook, readOnly: true}
       volumes:
         {{- include "loopkeeper.tokenVolume" . | nindent 8 }}
         - name: webhook
           secret:
             secretName: {{ .Values.secrets.webhook | quote }}
             items: [{key: secret, path: secret}]
+            {{- if ((.Values.config).gitea).host }}
+            optional: true
+            {{- end }}
+        - name: gitea-webhook
+          secret:
+            secretName: {{ .Values.secrets.webhook | quote }}
+            items: [{key: gitea, path: secret}]
+            optional: true
 ---
 apiVersion: v1
 kind: Service
@@ -62,7 +72,7 @@ spec:
     - {name: webhook, port: {{ $receiver.service.port }}, targetPort: webhook}
 {{- with $receiver.ingress }}
 {{- if .enabled }}
-{{- $host := required "receiver.ingress.host is not set; give the name that GitHub will call, like hooks.example.com" .host }}
+{{- $host := required "receiver.ingress.host is not set; give the name that the forge will call, like hooks.example.com" .host }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
@@ -81,10 +91,12 @@ spec:
     - host: {{ $host | quote }}
       http:
         paths:
-          - path: /webhook
+          {{- range list "/webhook" "/webhook/gitea" }}
+          - path: {{ . }}
             pathType: Exact
             backend:
               service: {name: loopkeeper-receiver, port: {name: webhook}}
+          {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -11,6 +11,7 @@ from loopkeeper_api.config import Config
 from loopkeeper_api.labels import GROUP
 from loopkeeper_api.message import Message
 from loopkeeper_api.session import Session
+from loopkeeper_cli.board import markup
 from loopkeeper_cli.board.feed import Feed
 from loopkeeper_cli.failure import Failure
 from loopkeeper_cli.plugin.kubectl import MESSAGES, SESSIONS, Kubectl
@@ -81,6 +82,7 @@ class Cluster:
         self.nodes = {node.name: node for node in release.nodes}
         try:
             self.config = release.config()
+            markup.link_to(self.config.gitea)
         except Failure:
             if not release.nodes:
                 raise

@@ -13,6 +13,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from loopkeeper_api import workitem
+from loopkeeper_api.gitea_config import GiteaConfig
 from loopkeeper_api.names import digest
 from loopkeeper_api.quantities import format_duration
 from loopkeeper_api.session import Session, Stage
@@ -90,12 +91,19 @@ def _short(ref: object) -> str:
     return str(ref).removeprefix(f"{workitem.GITHUB}:")
 
 
+def link_to(gitea: GiteaConfig) -> None:
+    """A ref does not say whether its server is under a sub-path."""
+    _templates.globals["gitea"] = gitea
+
+
 def _forge_address(ref: object, session: Session) -> str | None:
     try:
         item = workitem.parse(str(ref))
     except ValueError:
         return None
-    if not (host := item.github_host or item.host):
+    if isinstance(gitea := _templates.globals.get("gitea"), GiteaConfig) and gitea.has(item):
+        return gitea.page_of(item)
+    if not (host := item.server[1]):
         return None
     scheme = "http" if (session.status.announcement_url or "").startswith(f"http://{host}/") else "https"
     return (

@@ -20,6 +20,7 @@ HARNESS_CREDENTIALS = (
     "CURSOR_API_KEY",
     "GH_TOKEN",
     "GH_ENTERPRISE_TOKEN",
+    "GITEA_TOKEN",
 )
 # A shell often has cloud keys for other work. So each provider's get through only beside the variable that picks it.
 _PROVIDERS = {
@@ -34,9 +35,11 @@ _PROVIDERS = {
     ),
 }
 _PROVIDER_MODELS = ("ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_", "ANTHROPIC_SMALL_FAST_MODEL")
-GITHUB_SECRETS = ("LOOPKEEPER_GITHUB_TOKEN", "LOOPKEEPER_GITHUB_APP_ID", "LOOPKEEPER_GITHUB_APP_KEY")
-WEBHOOK_SECRET = "LOOPKEEPER_WEBHOOK_SECRET"
-OWN_SECRETS = (*GITHUB_SECRETS, WEBHOOK_SECRET)
+FORGE_SECRETS = tuple(
+    f"LOOPKEEPER_{name}" for name in ("GITHUB_TOKEN", "GITHUB_APP_ID", "GITHUB_APP_KEY", "GITEA_TOKEN")
+)
+WEBHOOK_SECRET, GITEA_WEBHOOK_SECRET = WEBHOOK_SECRETS = "LOOPKEEPER_WEBHOOK_SECRET", "LOOPKEEPER_GITEA_WEBHOOK_SECRET"
+OWN_SECRETS = (*FORGE_SECRETS, *WEBHOOK_SECRETS)
 
 # A developer's shell holds many secrets under names that we cannot know, so this lists what passes.
 _PLAIN = {
@@ -62,9 +65,9 @@ def secret_file(local: LocalDir, name: str) -> Path:
 def is_passing(local: LocalDir, name: str) -> bool:
     """Whether it came from the environment of `up`, and goes with `down`.
 
-    The webhook secret stays: GitHub has its twin, and a generated one is nowhere else.
+    A webhook secret stays: the forge has its twin, and a generated one is nowhere else.
     """
-    exported = name in (*HARNESS_CREDENTIALS, *GITHUB_SECRETS) or name.startswith(_provider_prefixes(_PROVIDERS))
+    exported = name in (*HARNESS_CREDENTIALS, *FORGE_SECRETS) or name.startswith(_provider_prefixes(_PROVIDERS))
     return exported and not (local.kept / name).exists()
 
 
@@ -73,8 +76,9 @@ def store_secrets(local: LocalDir) -> set[str]:
     prefixes = _provider_prefixes([name for name in _PROVIDERS if os.environ.get(name, "") not in ("", "0", "false")])
     names = [*HARNESS_CREDENTIALS, *(n for n in os.environ if n.startswith(prefixes) and n.isidentifier())]
     given = {name: os.environ.get(name, "") for name in names} | {name: _own_secret(name) for name in OWN_SECRETS}
-    if not given[WEBHOOK_SECRET] and not secret_file(local, WEBHOOK_SECRET).exists():
-        given[WEBHOOK_SECRET] = secrets.token_hex(32)
+    for name in WEBHOOK_SECRETS:
+        if not given[name] and not secret_file(local, name).exists():
+            given[name] = secrets.token_hex(32)
     changed = set()
     for name, value in given.items():
         path = secret_file(local, name)

@@ -94,10 +94,10 @@ def _command(local: LocalDir, choices: Choices, part: str) -> tuple[list[str], d
     (program, *args), settings = {
         "session-host": (["host"], node | {"LOOPKEEPER_CREDENTIALS_DIR": str(local.credentials)}),
         "terminal": (["terminal", "serve"], node | embedded | {"TMUX_TMPDIR": choices.run_dir}),
-        "operator": (["operator"], kube | files(*environment.GITHUB_SECRETS)),
+        "operator": (["operator"], kube | files(*environment.FORGE_SECRETS)),
         "receiver": (
             ["receiver"],
-            kube | files(environment.WEBHOOK_SECRET) | {"LOOPKEEPER_LISTEN_ADDRESS": choices.address("webhook")},
+            kube | files(*environment.WEBHOOK_SECRETS) | {"LOOPKEEPER_LISTEN_ADDRESS": choices.address("webhook")},
         ),
         "node-agent": (["agent"], kube | node | {"LOOPKEEPER_NODE_NAME": NODE, "LOOPKEEPER_POD_NAME": NODE}),
     }[part]

@@ -38,12 +38,13 @@ def up(local: LocalDir, config: Path | None) -> None:
     print(f"  config    {local.config.readlink()}")
     print(f"  logs      {local.logs}")
     print(f"  webhook   {choices.webhook_url} (its secret: {local.secrets / environment.WEBHOOK_SECRET})")
+    print(f"  for Gitea {choices.webhook_url}/gitea (its secret: {local.secrets / environment.GITEA_WEBHOOK_SECRET})")
     print(f'To point kubectl and tmux at it: eval "$({local.command("env")})"')
 
 
 def _start_all(local: LocalDir) -> None:
     changed = environment.store_secrets(local)
-    if changed.intersection(environment.GITHUB_SECRETS):
+    if changed.intersection(environment.FORGE_SECRETS):
         shutdown.stop(local, "operator")  # it chooses between token, App and neither when it starts
     _start(local, "etcd")
     _start(local, "kube-apiserver", "session-host", "terminal")

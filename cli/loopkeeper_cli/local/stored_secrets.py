@@ -42,7 +42,7 @@ def show(local: LocalDir) -> None:
 def remove(local: LocalDir, name: str) -> None:
     _check_name(name)
     local.choices()
-    if name == environment.WEBHOOK_SECRET:
+    if name in environment.WEBHOOK_SECRETS:
         raise Failure(f"the receiver cannot do without {name}; replace it with `{local.command('secret set')} {name}`")
     with local.exclusively():
         if not (file := environment.secret_file(local, name)).exists():
@@ -80,6 +80,6 @@ def _read_value(name: str) -> bytes:
 
 def _apply(local: LocalDir, name: str) -> None:
     """The operator chooses between token, App and neither when it starts. The supervisor starts it again."""
-    if name in environment.GITHUB_SECRETS and parts.pid(local, "operator"):
+    if name in environment.FORGE_SECRETS and parts.pid(local, "operator"):
         note("note: restarting the operator")
         shutdown.stop(local, "operator")

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from loopkeeper_api.config import Config
-from loopkeeper_api.labels import API_VERSION, GROUP
+from loopkeeper_api.forge_config import ForgeConfig
+from loopkeeper_api.labels import API_VERSION, GROUP, POLLER_MAPS
 from loopkeeper_api.lease import AGENT_SELECTOR, AgentLease
 from loopkeeper_api.meta import find_condition
 from loopkeeper_api.session import Session
@@ -87,7 +89,8 @@ def _everything(kubectl: Kubectl, ref: str | None) -> Iterator[Finding]:
             lambda node: list(_guarded(f"node {node.name}", lambda: node_checks.examine(node, config))), release.nodes
         ):
             yield from found
-    yield from _guarded("GitHub", lambda: _github(release, config))
+    for forge in _forges_in_use(config or Config()):
+        yield from _guarded(forge.title, partial(_forge, release, forge, valid=bool(config)))
     yield from _guarded("sessions", lambda: _resources(kubectl))
     if ref and config:
         yield from _guarded(ref, lambda: item_checks.examine(kubectl, ref, config))
@@ -133,28 +136,35 @@ def session_hosts(kubectl: Kubectl) -> Iterator[Finding]:
             yield warned("session hosts", detail, f"{fix}=RollingUpdate")
 
 
-def _github(release: Release, config: Config | None) -> Iterator[Finding]:
+def _forges_in_use(config: Config) -> list[ForgeConfig]:
+    if not config.gitea.host:
+        return [config.github]
+    return [config.github, config.gitea] if config.github.repositories else [config.gitea]
+
+
+def _forge(release: Release, config: ForgeConfig, *, valid: bool) -> Iterator[Finding]:
     """Only the operator has the credentials, so this passes on what it has found."""
-    kubectl = release.kubectl
-    data = (kubectl.get("configmaps", "loopkeeper-poller") or {}).get("data", {})
+    kubectl, name, key = release.kubectl, config.title, config.provider
+    data = (kubectl.get("configmaps", POLLER_MAPS[key]) or {}).get("data", {})
     if release.local:
-        how = f"export LOOPKEEPER_GITHUB_TOKEN and run `{release.local.command('up')}`"
+        how = f"export LOOPKEEPER_{key.upper()}_TOKEN and run `{release.local.command('up')}`"
     else:
-        how = kubectl.hint("create", "secret", "generic", "loopkeeper-github", "--from-literal=token=TOKEN")
-    listens = bool(config and config.github.repositories)
+        how = kubectl.hint("create", "secret", "generic", f"loopkeeper-{key}", "--from-literal=token=TOKEN")
     access = json.loads(data.get("access", "[]"))
     for entry in access:
-        check, (cause, _, fix) = f"GitHub, {entry['subject']}", entry["message"].partition("; ")
+        check, (cause, _, fix) = f"{name}, {entry['subject']}", entry["message"].partition("; ")
         if entry["ok"]:
             yield passed(check, entry["message"])
         else:
-            bad = failed if listens and not entry.get("optional") else warned
+            bad = failed if config.repositories and not entry.get("optional") else warned
             yield bad(check, cause, how if entry["subject"] == "credentials" else fix)
     if not access:
-        yield warned("GitHub", "the operator has not signed in, so nothing is announced or polled", how)
-    if config and not (listens and config.github.authorized_users):
-        fix = f"set github.repositories and github.authorizedUsers in {release.config_place}"
-        yield warned("GitHub events", "no label or comment is acted on", fix)
+        yield warned(name, "the operator has not signed in, so nothing is announced or polled", how)
+    if valid and not (
+        config.repositories and (config.authorized_users or config.authorized_teams or config.authorized_role)
+    ):
+        fix = f"set {key}.repositories and {key}.authorizedUsers in {release.config_place}"
+        yield warned(f"{name} events", "no label or comment is acted on", fix)
 
 
 def _resources(kubectl: Kubectl) -> Iterator[Finding]:

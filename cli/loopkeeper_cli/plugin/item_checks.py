@@ -18,7 +18,9 @@ def examine(kubectl: Kubectl, ref: str, config: Config) -> Iterator[Finding]:
     except sessions.NoSuchSession:
         if not (item := sessions.item_of(ref)):
             raise
-        session = Session(metadata=Metadata(name=""), spec=SessionSpec(work_item=str(item)))
+        session = Session(
+            metadata=Metadata(name=""), spec=SessionSpec(work_item=str(sessions.as_meant(ref, item, config)))
+        )
     check, settings = str(session.item), settings_for(config, session)
     if problem := settings.problem:
         yield failed(f"{check}, profile", problem.message, "correct the session's spec, or the config")

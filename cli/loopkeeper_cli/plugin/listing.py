@@ -43,16 +43,19 @@ class Selection(NamedTuple):
             if not (stage := known.get(word.replace("-", "").replace(" ", ""))):
                 raise Failure(f'--stage: no stage "{word}"; known: {", ".join(Stage)}', 2)
             asked.append(stage)
-        patterns = tuple(word.removeprefix("github:").rstrip("/").removesuffix(".git") for word in _words(repositories))
+        patterns = tuple(word.rstrip("/").removesuffix(".git") for word in _words(repositories))
         if bad := next((pattern for pattern in patterns if pattern.count("/") != 1 or "#" in pattern), None):
-            raise Failure(f'--repo: "{bad}" is not a repository; write OWNER/REPO, or a pattern like octo/*', 2)
+            raise Failure(
+                f'--repo: "{bad}" is not a repository; write OWNER/REPO, or a pattern like octo/* or gitea:octo/*', 2
+            )
         return Selection(frozenset(asked), patterns)
 
     def has(self, session: Session) -> bool:
         if self.stages and session.status.stage not in self.stages:
             return False
         repository = f"{session.item.owner}/{session.item.repo}".lower()
-        return not self.repositories or any(fnmatch.fnmatchcase(repository, each) for each in self.repositories)
+        patterns = (pattern.removeprefix(f"{session.item.provider}:") for pattern in self.repositories)
+        return not self.repositories or any(fnmatch.fnmatchcase(repository, each) for each in patterns)
 
 
 def _words(options: list[str]) -> list[str]:

@@ -39,6 +39,8 @@ def examine(node: Node, config: Config | None) -> Iterator[Finding]:
         return
     if config.workspace.checkout and not facts["programs"]["git"]:
         yield failed(f"{check}, git", "not installed", _install(node, "git", "with your package manager"))
+    if config.gitea.repositories and "GITEA_TOKEN" not in _given(config, facts["credentials"]):
+        yield warned(f"{check}, Gitea", "the harnesses have no token to push with", _provide(node, ("GITEA_TOKEN",)))
     used = {config.default_harness, *(profile.harness for profile in config.profiles.values())}
     for name, harness in harnesses.items():
         bad = failed if name in used else warned
@@ -53,6 +55,10 @@ def examine(node: Node, config: Config | None) -> Iterator[Finding]:
             yield bad(about, f"{path} has no model key", _provide(node, _KEYS[harness.kind]))
         else:
             yield passed(about, path)
+
+
+def _given(config: Config, credentials: list[str]) -> set[str]:
+    return {*credentials, *(variable for profile in config.profiles.values() for variable in profile.secrets)}
 
 
 def _terminal(node: Node, facts: Json, *, web: bool) -> Iterator[Finding]:

@@ -1,11 +1,14 @@
 """Finding the session that a user means, changing it, and waiting for the change to show."""
 
 import difflib
+import re
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from loopkeeper_api import workitem
+from loopkeeper_api.config import Config
 from loopkeeper_api.meta import Condition, Json, Resource, find_condition, why_unreadable
 from loopkeeper_api.quantities import format_duration, parse_duration
 from loopkeeper_api.session import Session, holder
@@ -15,6 +18,7 @@ from loopkeeper_cli.output import note
 from loopkeeper_cli.plugin.kubectl import SESSIONS, Kubectl
 
 _MOMENT = 2.0
+_GITEA_URL = re.compile(r"https?://([^/\s]+)/(?:\S+/)?([^/\s]+/[^/\s]+)/(?:issues|pulls)/([0-9]+)(?:[/?#]\S*)?")
 
 R = TypeVar("R", bound=Resource)
 
@@ -33,11 +37,34 @@ def duration(text: str) -> float:
 def item_of(ref: str) -> WorkItem | None:
     """None for what can only be a name."""
     try:
-        return workitem.parse(ref)
+        return workitem.parse(_on_gitea(ref))
     except ValueError as error:
         if len(ref) > 253 or set(ref) & set("/:# "):
             raise Failure(str(error), 2) from None
         return None
+
+
+def _on_gitea(ref: str) -> str:
+    """An address that only Gitea can have: it is a pull request's, or under a sub-path."""
+    found = None if re.fullmatch(workitem.URL_PATTERN, ref.strip()) else _GITEA_URL.fullmatch(ref.strip())
+    return f"{workitem.GITEA}:{found[1]}/{found[2]}#{found[3]}" if found else ref
+
+
+def as_meant(ref: str, item: WorkItem, config: Config) -> WorkItem:
+    """For an item that has no session. OWNER/REPO#NUMBER is GitHub's, unless only Gitea's section lists it."""
+    twin = config.gitea.twin_of(item)
+    if ":" not in ref and config.gitea.lists(twin) and not config.github.lists(item):
+        return twin
+    return config.gitea.item_at(ref) or item
+
+
+def _twin(ref: str, item: WorkItem, known: list[Session]) -> WorkItem | None:
+    """The item on Gitea that a ref with no provider may mean too, if that has a session or is linked to one."""
+    if item.provider != workitem.GITHUB or ref.strip().lower().startswith("github:"):
+        return None
+    items = (each for s in known for each in (s.item, *map(workitem.parse, s.spec.linked_items)))
+    twins = (each for each in items if each == replace(item, provider=workitem.GITEA, host=each.host))
+    return next((each for each in twins if ":" not in ref or each.host == item.host), None)
 
 
 def readable(model: type[R], bodies: Iterable[Json], report: Callable[[str], None] = note) -> list[R]:
@@ -60,7 +87,7 @@ def everything(kubectl: Kubectl, **query: str) -> list[Session]:
     return readable(Session, kubectl.items(SESSIONS, **query))
 
 
-def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:
+def require(kubectl: Kubectl, ref: str, *, links: bool = True, twins: bool = True) -> Session:
     """By work item, whatever the resource is called; or by its own name, or its tmux session's."""
     item = item_of(ref)
     # Only an item's holder has a node, so this answers most look-ups without listing the namespace.
@@ -69,6 +96,8 @@ def require(kubectl: Kubectl, ref: str, *, links: bool = True) -> Session:
     if likely and (likely.status.node_name or not item):
         return likely
     known = everything(kubectl)
+    if item and twins and not any(s.item == item for s in known):
+        item = _twin(ref, item, known) or item
     if found := holder([s for s in known if s.item == item or s.status.tmux_session == ref]):
         return found
     if item and links and (found := holder([s for s in known if item in map(workitem.parse, s.spec.linked_items)])):

@@ -3,6 +3,7 @@
 import re
 
 from loopkeeper_api import labels, workitem
+from loopkeeper_api.config import Config
 from loopkeeper_api.meta import Json, Metadata
 from loopkeeper_api.names import resource_name
 from loopkeeper_api.profiles import settings_for
@@ -23,11 +24,14 @@ def start(kubectl: Kubectl, ref: str, choices: Json, prompt: str | None, *, anno
     if abs(choices.get("priority", 0)) > MAX_PRIORITY:
         raise Failure(f"--priority is at most {MAX_PRIORITY:,} either way", 2)
     try:
-        session = sessions.require(kubectl, ref, links=False)
+        session = sessions.require(kubectl, ref, links=False, twins=False)
     except sessions.NoSuchSession:
         if not (item := sessions.item_of(ref)):
             raise Failure(f'"{ref}" is neither a session nor a work item; {workitem.REF_HELP}', 2) from None
-        _check_choices(kubectl, SessionSpec(work_item=str(item)).model_copy(update=choices), prompt)
+        config = _config(kubectl)
+        if config and (meant := sessions.as_meant(ref, item, config)) != item:
+            return start(kubectl, str(meant), choices, prompt, announce=announce)
+        _check_choices(config, SessionSpec(work_item=str(item)).model_copy(update=choices), prompt)
         try:
             return create(kubectl, item, choices | {"prompt": prompt, "announce": announce})
         except Refused as refused:
@@ -65,7 +69,7 @@ def _continue(kubectl: Kubectl, session: Session, choices: Json, prompt: str | N
                 f"The model changes when the harness next starts: {kubectl.hint('loop', 'restart', str(session.item))}."
             )
     elif choices:
-        _check_choices(kubectl, session.spec.model_copy(update=choices), prompt)
+        _check_choices(_config(kubectl), session.spec.model_copy(update=choices), prompt)
     session = sessions.change(kubectl, session, {"spec": spec})
     if prompt and prompt != session.spec.prompt:
         message = messages.create(kubectl, session, prompt, None)
@@ -73,15 +77,20 @@ def _continue(kubectl: Kubectl, session: Session, choices: Json, prompt: str | N
     return session
 
 
-def _check_choices(kubectl: Kubectl, spec: SessionSpec, prompt: str | None) -> None:
-    """Before anything is created, so that a slip or a wrong namespace leaves no resource behind."""
+def _config(kubectl: Kubectl) -> Config | None:
     release = Release(kubectl)
     try:
-        config = release.config()
+        return release.config()
     except Failure:
         if not release.nodes:
             raise
-        return  # it runs on its last good config, and the operator has the last word
+        return None  # it runs on its last good config, and the operator has the last word
+
+
+def _check_choices(config: Config | None, spec: SessionSpec, prompt: str | None) -> None:
+    """Before anything is created, so that a slip or a wrong namespace leaves no resource behind."""
+    if not config:
+        return
     settings = settings_for(config, Session(metadata=Metadata(name=""), spec=spec))
     if settings.problem:
         raise Failure(settings.problem.message)

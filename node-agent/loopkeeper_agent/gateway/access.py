@@ -63,7 +63,7 @@ def _gitconfig(forge: Forge, proxy: str) -> str:
     """Plain HTTP to the forge's own name, through the proxy. gh finds the repository by that name."""
     name = name_in_sandbox(forge)
     prefix, _, rest = forge.clone_url.replace("{host}", forge.host).partition("{owner}")
-    forms = [f"https://{forge.host}/"]
+    forms = [f"{forge.web_url or f'https://{forge.host}'}/"]
     if rest in ("/{repo}", "/{repo}.git") and prefix:
         forms.append(prefix)
     # Submodules often have SSH addresses.

@@ -16,6 +16,7 @@ class Forge(Model):
     kind: str = "github"  # the work item's provider
     host: str
     api_url: str
+    web_url: str = ""  # where people clone from, if that is not https://HOST
     clone_url: str  # with {owner} and {repo}, and perhaps {host}
     repository: str  # OWNER/REPO
     items: list[int] = []  # its own issue or pull request, and the linked ones in that repository

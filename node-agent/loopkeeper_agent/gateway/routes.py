@@ -9,6 +9,7 @@ from loopkeeper_agent.gateway.access import name_in_sandbox
 from loopkeeper_agent.gateway.forge_api import ForgeApiRoute
 from loopkeeper_agent.gateway.forge_rules import ForgeRules, unlisted
 from loopkeeper_agent.gateway.git import GitRoute, git_call
+from loopkeeper_agent.gateway.gitea import GiteaRules
 from loopkeeper_agent.gateway.github.rules import GitHubRules
 from loopkeeper_agent.gateway.keys import Keys
 from loopkeeper_agent.gateway.models import PROVIDERS, ModelRoute
@@ -20,7 +21,7 @@ from loopkeeper_agent.gateway.targets import Target, parse_target, plain_path
 from loopkeeper_agent.gateway.upstream import Upstream
 from loopkeeper_api.host_rules import HostRules
 
-FORGES: dict[str, Callable[[Keys, Tally, Upstream], ForgeRules]] = {"github": GitHubRules}
+FORGES: dict[str, Callable[[Keys, Tally, Upstream], ForgeRules]] = {"github": GitHubRules, "gitea": GiteaRules}
 
 
 class Routes:

@@ -52,18 +52,22 @@ class Terms:
         )
 
     def _forge(self, branch: str) -> Forge | None:
-        session, item, github, profile = self.session, self.session.item, self.config.github, self.settings.profile
-        if item.github_host != github.host:  # the token is for the configured host, and must go to no other
+        session, item, profile = self.session, self.session.item, self.settings.profile
+        if not (forge := self.config.forge(item)).has(
+            item
+        ):  # the token is for the configured host, and must go to no other
             return None
         pull, repository = session.status.pull_request, item.key.partition("#")[0]
         linked = map(workitem.parse, [*session.spec.linked_items, *([pull.ref] if pull else [])])
         numbers = {each.number for each in (item, *linked) if each.key.partition("#")[0] == repository}
         return Forge(
-            host=github.host,
-            api_url=github.api,
-            clone_url=self.config.workspace.clone_url,
+            kind=forge.provider,
+            host=forge.netloc,
+            api_url=forge.api,
+            web_url=self.config.gitea.host if forge is self.config.gitea else "",
+            clone_url=self.config.clone_url(item),
             repository=f"{item.owner}/{item.repo}",
             items=sorted(numbers),
             branches=[branch or issue_branch(session, profile.git.branch)],
-            read_repositories=profile.read_repositories,
+            read_repositories=profile.readable_on(forge.provider),
         )

@@ -26,7 +26,7 @@ class GitFailed(CannotStart):
         self.words = " ".join(last_lines(done.err, count=4, length=600).splitlines()) or f"exit status {done.code}"
         advice = ""
         if _NO_LOGIN.search(done.err):
-            advice = "; check that the harnesses' GH_TOKEN is set and can read the repository"
+            advice = "; check that the harnesses' GH_TOKEN or GITEA_TOKEN is set and can read the repository"
         elif _NO_REMOTE.search(done.err):
             advice = "; check the repository's name, who may read it, and workspace.cloneUrl"
         super().__init__("CheckoutFailed", f"git: {self.words}{advice}")

@@ -1,17 +1,19 @@
-"""What git and gh find in a session's HOME: who commits, and the way to the current token."""
+"""What git, gh and gitea-cli find in a session's HOME: who commits, and the way to the current token."""
 
 import asyncio
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from loopkeeper_agent.harness.base import Place
-from loopkeeper_agent.host.client import HostError
+from loopkeeper_agent.host.client import HostClient, HostError
 from loopkeeper_agent.workspace.secrets import Secrets
+from loopkeeper_api.config import Config
 from loopkeeper_api.profile_config import GitSettings
-from loopkeeper_api.workitem import GITHUB_HOST
+from loopkeeper_api.workitem import GITEA, GITHUB_HOST, WorkItem
 
 # The token is in no URL, argument or file of the session. It is read for each command, so a new one applies at once.
 _TOKEN = """\
@@ -33,11 +35,19 @@ done
 echo "gh is not installed in the session host" >&2
 exit 127
 """
+_GITEA_CLI = """\
+#!/bin/sh
+{token}python={python}
+[ -x "$python" ] || python=python3
+GITEA_TOKEN=$token exec "$python" -IS {arguments} "$@"
+"""
+_GITEA_CLI_SOURCE = Path(__file__).with_name("gitea_cli.py").read_text()
+_PYTHON = shlex.quote(sys.executable)
 # /etc/profile may replace PATH, and some harnesses run each command in a login shell.
 _PROFILE = '[ -z "$LOOPKEEPER_PATH" ] || export PATH="$LOOPKEEPER_PATH"\n'
 _INCLUDE = "[include]\n\tpath = .loopkeeper/gitconfig\n"
 _FINISH = """
-chmod +x "$1/.loopkeeper/bin/gh"
+chmod +x "$1"/.loopkeeper/bin/*
 test -e "$1/.profile" || printf %s "$2" >"$1/.profile"
 test -e "$1/.gitconfig" || printf %s "$3" >"$1/.gitconfig"
 """
@@ -58,18 +68,23 @@ def trusted_home(place: Place) -> Path:
     return place.dir.root / "git-home" if place.sandbox else place.dir.home
 
 
-async def furnish(place: Place, url: str, forge: str, identity: GitSettings, secrets: Secrets) -> None:
-    """For a clone of `url`, whose repository is on the host `forge`. The harness's own ~/.gitconfig is kept."""
-    host, own = place.host, trusted_home(place) / ".loopkeeper"
+async def furnish(
+    place: Place, url: str, config: Config, item: WorkItem, identity: GitSettings, secrets: Secrets
+) -> None:
+    """For a clone of `url`, which is the item's repository. The harness's own ~/.gitconfig is kept."""
+    host, own, forge = place.host, trusted_home(place) / ".loopkeeper", item.server[1]
     # gh takes GH_TOKEN only for GitHub's own hosts.
     self_hosted = forge != GITHUB_HOST and not forge.endswith(".ghe.com")
-    variables = ["GH_ENTERPRISE_TOKEN", "GH_TOKEN"] if self_hosted else ["GH_TOKEN"]
+    variables = ["GITEA_TOKEN"] if item.provider == GITEA else [*["GH_ENTERPRISE_TOKEN"] * self_hosted, "GH_TOKEN"]
     credentials = (await host.run(["printenv", "LOOPKEEPER_CREDENTIALS_DIR"])).out.removesuffix("\n")
     token = _token_finder(variables, secrets, credentials)
-    names_host = "" if forge == GITHUB_HOST else f'export GH_HOST="${{GH_HOST:-{forge}}}"\n'
     await host.write(own / "git-credential", _HELPER.format(token=token))
     await host.write(own / "gitconfig", _gitconfig(url, identity, own / "git-credential"))
-    await host.write(own / "bin/gh", _GH.format(token=token, variable=variables[0], host=names_host))
+    if item.provider == GITEA:
+        await _write_gitea_cli(host, own, config, item, token)
+    else:
+        names_host = "" if forge == GITHUB_HOST else f'export GH_HOST="${{GH_HOST:-{forge}}}"\n'
+        await host.write(own / "bin/gh", _GH.format(token=token, variable=variables[0], host=names_host))
     done = await host.run(["sh", "-ec", _FINISH, "furnish", str(own.parent), _PROFILE, _INCLUDE])
     if done.code != 0:
         raise HostError(done.err.strip())
@@ -87,9 +102,22 @@ async def furnish_for_gateway(place: Place, identity: GitSettings, gitconfig: st
     await asyncio.gather(*(host.write(path, text) for path, text in files.items()))
 
 
+async def add_forge_client(place: Place, config: Config, item: WorkItem) -> None:
+    """In a sandbox that runs. It is made executable from within, where a link leads to nothing of ours."""
+    if item.provider == GITEA:
+        await _write_gitea_cli(place.host, own_bin(place).parent, config, item, token="")
+        await place.helper(["chmod", "+x", str(own_bin(place) / "gitea-cli")])
+
+
+async def _write_gitea_cli(host: HostClient, own: Path, config: Config, item: WorkItem, token: str) -> None:
+    arguments = shlex.join([str(own / "gitea_cli.py"), config.gitea.api, f"{item.owner}/{item.repo}"])
+    await host.write(own / "gitea_cli.py", _GITEA_CLI_SOURCE)
+    await host.write(own / "bin/gitea-cli", _GITEA_CLI.format(token=token, python=_PYTHON, arguments=arguments))
+
+
 async def unfurnish(place: Place) -> None:
     """When a session changes over, into a sandbox or out of it."""
-    for name in ("gitconfig", "git-credential", "bin/gh", "gh"):
+    for name in ("gitconfig", "git-credential", "bin/gh", "bin/gitea-cli", "gh"):
         await place.host.remove(place.dir.home / ".loopkeeper" / name)
 
 

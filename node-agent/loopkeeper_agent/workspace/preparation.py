@@ -58,8 +58,8 @@ class _Plan:
         self.for_work = bool(harness and harness.messages)
         self.url = ""  # empty if there is to be no checkout
         # The token is for the configured host, and must go to no other.
-        if self.for_work and config.workspace.checkout and item.github_host == config.github.host:
-            self.url = config.workspace.clone_url.format(host=item.github_host, owner=item.owner, repo=item.repo)
+        if self.for_work and config.workspace.checkout and config.forge(item).has(item):
+            self.url = config.clone_url(item).format(host=item.server[1], owner=item.owner, repo=item.repo)
 
     @property
     def setup_try(self) -> str:
@@ -153,7 +153,7 @@ class Workspace:
     def _awaits_title(self, plan: _Plan) -> bool:
         """The operator looks it up for a session that no event of the forge has started."""
         session, item = plan.session, plan.session.item
-        wanted = plan.url and "{title}" in plan.profile.git.branch and plan.config.github.covers(item.owner, item.repo)
+        wanted = plan.url and "{title}" in plan.profile.git.branch and plan.config.forge(item).lists(item)
         left = self._clock.seconds_left(session.metadata.creation_timestamp, _WAIT_FOR_TITLE)
         return bool(wanted) and left > 0 and not title_of(session)
 
@@ -173,11 +173,20 @@ class Workspace:
         place, profile = self._place, plan.profile
         # A sandbox makes the links itself, and there is none before the checkout.
         linked = profile.caches if not place.sandbox or self._state or not plan.url else []
-        wanted = (plan.url, profile.git, linked, plan.secrets, place.host.connection)
+        wanted = (
+            plan.url,
+            bool(place.sandbox and self._state),
+            profile.git,
+            linked,
+            plan.secrets,
+            place.host.connection,
+        )
         if wanted == self._furnished:
             return
         if plan.url:
-            await home.furnish(place, plan.url, plan.config.github.host, profile.git, plan.secrets)
+            await home.furnish(place, plan.url, plan.config, plan.session.item, profile.git, plan.secrets)
+        if plan.url and place.sandbox and self._state:
+            await home.add_forge_client(place, plan.config, plan.session.item)
         if linked:
             shared = caches.repository_caches(place.host.data_dir, self._node, plan.session.item)
             await caches.link(place, shared, linked)

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from pydantic import AwareDatetime, ValidationError
 
-from loopkeeper_api.github_config import GitHubConfig
+from loopkeeper_api.forge_config import ForgeConfig
 from loopkeeper_api.meta import Model
 from loopkeeper_api.names import digest
-from loopkeeper_api.workitem import WorkItem
+from loopkeeper_api.workitem import GITHUB, WorkItem
 from loopkeeper_operator.intake.events import Person, Said
 
 MEMBERS = "loopkeeper-members"  # the ConfigMap that holds each Members
@@ -37,17 +37,22 @@ class Members(Model):
             return None
 
 
-def team_key(team: str) -> str:
-    return f"team.{digest(team.lower(), 16)}"
+def team_key(team: str, provider: str = GITHUB) -> str:
+    return _key("team", provider, team)
 
 
 def role_key(role: str, item: WorkItem) -> str:
-    return f"{role}.{digest(f'{item.owner}/{item.repo}'.lower(), 16)}"
+    return _key(role, item.provider, f"{item.owner}/{item.repo}")
+
+
+def _key(kind: str, provider: str, name: str) -> str:
+    """One name on two forges is two groups of people."""
+    return f"{kind}.{digest(f'{provider}:{name}'.lower().removeprefix(f'{GITHUB}:'), 16)}"
 
 
 @dataclass(frozen=True)
 class Audience:
-    config: GitHubConfig
+    config: ForgeConfig
     now: datetime
     account: str | None = None  # the operator's own login
     members: Callable[[str], str | None] = lambda _: None  # the stored Members for a key
@@ -59,7 +64,7 @@ class Audience:
             return True
         if self.is_agent(person):  # it has to have write access, and so it has the role
             return False
-        keys = [team_key(team) for team in self.config.authorized_teams]
+        keys = [team_key(team, self.config.provider) for team in self.config.authorized_teams]
         keys += [role_key(role, item)] if (role := self.config.authorized_role) else []
         groups = (Members.parse(self.members(key) or "") for key in keys)
         return any(
@@ -95,8 +100,9 @@ class Audience:
         if person.bot:
             return f"{person.login} is a bot"
         groups = self.config.authorized_teams or self.config.authorized_role
-        more = ", nor known to be in github.authorizedTeams or to have github.authorizedRole" if groups else ""
-        return f"{person.login} is not in github.authorizedUsers{more}"
+        key = self.config.provider
+        more = f", nor known to be in {key}.authorizedTeams or to have {key}.authorizedRole" if groups else ""
+        return f"{person.login} is not in {key}.authorizedUsers{more}"
 
     @property
     def _agents(self) -> set[str]:

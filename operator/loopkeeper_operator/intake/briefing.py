@@ -52,15 +52,15 @@ class Briefer:
         """`waiting` is what webhooks brought of it, and `known` what earlier messages hold."""
         found = await self._try(self._source.review(self._item, id), "The whole review", "review", id) or []
         parts = [
-            Part(said.key, texts.said(self._config.github.templates, said, said.body, _MAX_REVIEW_PART))
+            Part(said.key, texts.said(self._audience.config.templates, said, said.body, _MAX_REVIEW_PART))
             for said in found
             if said.key not in known and self._is_heard(said) and (said.body.strip() or said.state != "commented")
         ]
-        parts = _with(parts, waiting)
-        shown = _fitting([part.text.removesuffix(texts.FOOTER) for part in parts], MAX_REVIEW)
+        parts, footer = _with(parts, waiting), texts.footer(self._item)
+        shown = _fitting([part.text.removesuffix(footer) for part in parts], MAX_REVIEW)
         self._left_out(len(parts) - len(shown), "more of its comments", "review", id)
-        footer = texts.FOOTER if any(part.text.endswith(texts.FOOTER) for part in parts) else ""
-        return Briefing("\n\n".join([*shown, *self._gaps]) + footer, [part.key for part in parts])
+        ending = footer if any(part.text.endswith(footer) for part in parts) else ""
+        return Briefing("\n\n".join([*shown, *self._gaps]) + ending, [part.key for part in parts])
 
     async def failed_checks(self, commit: str, waiting: Sequence[Part], known: set[str]) -> Briefing:
         """The text is empty if the commit is no longer the head."""
@@ -141,7 +141,7 @@ class Briefer:
 
     def _parts(self, failed: Sequence[CheckFailed]) -> list[Part]:
         return [
-            Part(check.key, texts.check_failed(self._config.github.templates, check), check.run) for check in failed
+            Part(check.key, texts.check_failed(self._audience.config.templates, check), check.run) for check in failed
         ]
 
     async def _with_logs(self, checks: list[Part]) -> list[str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from loopkeeper_api.config import Config
+from loopkeeper_api.forge_config import ForgeConfig
 from loopkeeper_api.profiles import settings_for
 from loopkeeper_api.session import MODEL_PATTERN, Session
 
@@ -41,10 +42,10 @@ def from_options(text: str, config: Config) -> tuple[Choices, str]:
     return choices, text.strip()
 
 
-def from_labels(labels: Iterable[str], config: Config) -> Choices:
+def from_labels(labels: Iterable[str], config: Config, forge: ForgeConfig) -> Choices:
     """From each label like `loopkeeper:NAME`. Of two harnesses or two profiles, the later label counts."""
     choices: Choices = {}
-    for name in filter(None, map(config.github.label_choice, labels)):
+    for name in filter(None, map(forge.label_choice, labels)):
         harness = _harness(name, config)
         choices |= {"harness": harness} if harness else {"profile": name[:_LONGEST_NAME]}
     return choices

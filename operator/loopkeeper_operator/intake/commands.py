@@ -77,7 +77,7 @@ def _possible_answer(event: Said, config: Config, facts: Facts) -> Step | None:
     aside = facts.audience.is_aside(event)
     if aside and (question.kind is not QuestionKind.CHOICE or "@" in words):
         return None
-    if config.github.hear == "mentions":
+    if facts.audience.config.hear == "mentions":
         words = _OPENING_MENTION.sub("", words)
     if not isinstance(said := messaging.said(event, event.body, config, facts, aside=aside), Send):
         return said

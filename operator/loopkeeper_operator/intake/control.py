@@ -56,7 +56,7 @@ def _without_session(
     annotations[labels.LOOK_UP] = "true" if subject.pull or subject.comments != 0 else "false"
     name, prompt = resource_name(event.item), texts.first_message(config, event.item, subject, actor.login)
     # Labels that are added together arrive one by one, each with the whole list.
-    chosen = from_labels(subject.labels, config) | (choices or {})
+    chosen = from_labels(subject.labels, config, facts.audience.config) | (choices or {})
     body = {
         "metadata": {"name": name, "annotations": annotations},
         "spec": {"workItem": str(event.item), "prompt": prompt[:MAX_TEXT]} | chosen,

@@ -78,7 +78,7 @@ class Dispatcher:
         return DispatchResult(Verdict.DUPLICATE, "what it asks for is stored already")
 
     def _facts(self, event: Event) -> Facts:
-        return self._finder.about(event, self._config.current.github)
+        return self._finder.about(event, self._config.current)
 
     async def _catch_up(self, step: Create) -> None:
         """A session that somebody has just made by hand can have any name, so creating ours would not fail."""
@@ -140,7 +140,8 @@ class Dispatcher:
         return True
 
     async def _reread(self, event: ItemEvent) -> None:
-        facts, closes = self._facts(event), closed_by(event, self._config.current.github)
+        facts = self._facts(event)
+        closes = closed_by(event, facts.audience.config)
         names = {session.name for session in [*facts.own, *facts.sharing]}
         for name in names | set(map(resource_name, [event.item, *closes])):
             await self._refresh(name)

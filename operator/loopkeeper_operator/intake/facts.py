@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from loopkeeper_api.github_config import GitHubConfig
+from loopkeeper_api.config import Config
+from loopkeeper_api.forge_config import ForgeConfig
+from loopkeeper_api.labels import POLLER_MAPS
 from loopkeeper_api.runtime.clock import Clock
 from loopkeeper_api.runtime.kube import Kube
-from loopkeeper_api.runtime.store import Change
+from loopkeeper_api.runtime.store import Change, Store
 from loopkeeper_api.session import Session, holder
 from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.intake import history, phrases
@@ -18,8 +21,7 @@ from loopkeeper_operator.intake.index import Sessions
 from loopkeeper_operator.intake.journal import Journal
 from loopkeeper_operator.intake.shared_map import SharedMap
 
-POLLER_MAP = "loopkeeper-poller"
-ACCOUNT = "account"  # its key for the operator's own login
+ACCOUNT = "account"  # in a poller's ConfigMap, the key for the operator's own login
 
 
 @dataclass(frozen=True)
@@ -50,19 +52,21 @@ def _foremost(sessions: list[Session]) -> Session | None:
     return holder([session for session in sessions if session.running] or sessions)
 
 
-def closed_by(event: ItemEvent, config: GitHubConfig) -> list[WorkItem]:
+def closed_by(event: ItemEvent, config: ForgeConfig) -> list[WorkItem]:
     if not event.subject or not event.subject.pull:
         return []
-    return [item for item in phrases.closed_by(event.item, event.subject.body) if config.covers(item.owner, item.repo)]
+    return [item for item in phrases.closed_by(event.item, event.subject.body) if config.lists(item)]
 
 
 class FactFinder:
     def __init__(self, kube: Kube, sessions: Sessions, clock: Clock) -> None:
         self.sessions, self._clock = sessions, clock
-        self.members, self._poller = SharedMap(kube, MEMBERS), SharedMap(kube, POLLER_MAP)
+        self.members = SharedMap(kube, MEMBERS)
+        self._pollers = {provider: SharedMap(kube, name) for provider, name in POLLER_MAPS.items()}
         starts = SharedMap(kube, history.NAME)
         self.history = history.History(starts, clock)
-        self._maps = (self.members, self._poller, starts)
+        self._maps = (self.members, *self._pollers.values(), starts)
+        self._stores: list[Store[Any]] = [sessions, *self._maps]
         self._changed_by_hand: dict[str, datetime] = {}
         sessions.listeners.append(self._session_changed)
 
@@ -71,20 +75,22 @@ class FactFinder:
 
     @property
     def ready(self) -> bool:
-        return all(each.synced.is_set() for each in (self.sessions, *self._maps))
+        return all(each.synced.is_set() for each in self._stores)
 
     async def wait_ready(self) -> None:
-        for each in (self.sessions, *self._maps):
+        for each in self._stores:
             await each.synced.wait()
 
-    async def refresh_account(self) -> None:
-        await self._poller.refresh()
+    async def refresh_account(self, provider: str) -> None:
+        await self._pollers[provider].refresh()
 
-    def audience(self, config: GitHubConfig) -> Audience:
-        return Audience(config, self._clock.now(), self._poller.data.get(ACCOUNT), self.members.data.get)
+    def audience(self, config: ForgeConfig) -> Audience:
+        account = self._pollers[config.provider].data.get(ACCOUNT)
+        return Audience(config, self._clock.now(), account, self.members.data.get)
 
-    def about(self, event: Event, config: GitHubConfig) -> Facts:
-        sessions, audience = self.sessions, self.audience(config)
+    def about(self, event: Event, config: Config) -> Facts:
+        forge = config.forge(event.old if isinstance(event, Renamed) else event.item)
+        sessions, audience = self.sessions, self.audience(forge)
         if isinstance(event, Renamed | Pushed):
             return Facts(audience, own=sessions.in_repository(event.old if isinstance(event, Renamed) else event.item))
         head = event.subject.head if event.subject else None
@@ -93,7 +99,7 @@ class FactFinder:
             audience,
             own=sessions.following(event.item),
             sharing=sessions.linked_to(event.item),
-            closed_by_it=[session for item in closed_by(event, config) for session in sessions.following(item)],
+            closed_by_it=[session for item in closed_by(event, forge) for session in sessions.following(item)],
             on_its_branch=sessions.on_branch(event.item, own_branch) if own_branch else [],
             history=self.history.of(event.item),
             changed_by_hand=self._changed_by_hand,

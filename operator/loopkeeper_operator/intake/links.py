@@ -60,7 +60,8 @@ def why_not_linked(event: ItemEvent, facts: Facts) -> Done | Ignore:
     if not facts.closed_by_it:
         return Ignore("no issue that it closes has a session", provisional=True)
     if not _may_name_issues(pull, event.item, facts):
-        return Ignore("its author is in neither github.authorizedUsers nor github.agentUsers", provisional=True)
+        key = event.item.provider
+        return Ignore(f"its author is in neither {key}.authorizedUsers nor {key}.agentUsers", provisional=True)
     return Ignore("it was unlinked from the session since")
 
 

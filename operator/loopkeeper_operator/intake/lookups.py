@@ -1,6 +1,7 @@
 """Adds to messages and prompts what a receiver cannot know. They wait for it, and never for long."""
 
 import asyncio
+from collections.abc import Mapping
 
 from loopkeeper_api import labels
 from loopkeeper_api.config import Config
@@ -28,8 +29,8 @@ _WORKERS = 64
 
 def wants_briefing(session: Session, config: Config) -> bool:
     """Whether a session that is placed for the first time gets its item's discussion with its prompt."""
-    harness = config.harnesses.get(session.status.harness or "")
-    if not (session.running and harness and harness.messages and config.github.lists(current_item(session))):
+    harness, item = config.harnesses.get(session.status.harness or ""), current_item(session)
+    if not (session.running and harness and harness.messages and config.forge(item).lists(item)):
         return False
     # One that an earlier release started from the forge has had its prompt, and comes from a backup.
     unmarked = "false" if Journal.of(session).entries else "true"
@@ -37,16 +38,17 @@ def wants_briefing(session: Session, config: Config) -> bool:
 
 
 class Briefers:
-    def __init__(self, source: Source, config: LiveConfig, finder: FactFinder) -> None:
-        self._source, self._config, self._finder = source, config, finder
+    def __init__(self, sources: Mapping[str, Source], config: LiveConfig, finder: FactFinder) -> None:
+        self._sources, self._config, self._finder = sources, config, finder
 
     def about(self, item: WorkItem, since: float) -> Briefer:
         config = self._config.current
-        return Briefer(self._source, config, self._finder.audience(config.github), item, since + PATIENCE)
+        audience = self._finder.audience(config.forge(item))
+        return Briefer(self._sources[item.forge], config, audience, item, since + PATIENCE)
 
     def may_read(self, item: WorkItem) -> bool:
         """Whoever can create a message can write its annotations, and must not read other repositories by them."""
-        return self._config.current.github.lists(item)
+        return self._config.current.forge(item).lists(item)
 
 
 class MessageLookUps:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loopkeeper_api import labels
 from loopkeeper_api.config import Config
-from loopkeeper_api.github_config import GitHubConfig
+from loopkeeper_api.forge_config import ForgeConfig
 from loopkeeper_api.names import digest, resource_name
 from loopkeeper_api.session import MAX_TEXT
 from loopkeeper_operator.intake import texts
@@ -49,7 +49,7 @@ def said(event: Said, text: str, config: Config, facts: Facts, *, aside: bool = 
         after_close=closed and not bot,
         review_bot=bot,
     )
-    return _send(event, texts.said(config.github.templates, event, text), handling, config, facts)
+    return _send(event, texts.said(config.forge(event.item).templates, event, text), handling, config, facts)
 
 
 def comment_edited(event: CommentEdited, config: Config, facts: Facts) -> Send | Ignore:
@@ -74,7 +74,7 @@ def _edit(event: ItemEvent, key: str, words: str, aside: bool) -> Handling:
 
 def check_failed(event: CheckFailed, config: Config, facts: Facts) -> Send | Ignore:
     handling = Handling(key=event.key, commit=event.commit, run=event.run, news=True)
-    return _send(event, texts.check_failed(config.github.templates, event), handling, config, facts)
+    return _send(event, texts.check_failed(config.forge(event.item).templates, event), handling, config, facts)
 
 
 def pull_news(event: ItemEvent, config: Config, facts: Facts) -> Send | Ignore | None:
@@ -100,7 +100,7 @@ def _send(event: ItemEvent, text: str, handling: Handling, config: Config, facts
     session = facts.recipient
     waits = handling.after_close or handling.aside
     if session is None:
-        if not isinstance(event, Said) or not _start_is_on_its_way(event, config.github, facts):
+        if not isinstance(event, Said) or not _start_is_on_its_way(event, config.forge(event.item), facts):
             return Ignore.no_session(event.item)
     elif event.polled and event.at < began(session) and not isinstance(event, PullRead):
         return Ignore(f"it is older than the session {session.name}")
@@ -126,7 +126,7 @@ def _send(event: ItemEvent, text: str, handling: Handling, config: Config, facts
     return Send(body, f"the message {name} goes to the session {recipient}{when}")
 
 
-def _start_is_on_its_way(event: ItemEvent, config: GitHubConfig, facts: Facts) -> bool:
+def _start_is_on_its_way(event: ItemEvent, config: ForgeConfig, facts: Facts) -> bool:
     """A comment can overtake the label just before it. Its message then waits for the session."""
     subject = event.subject
     if event.polled or subject is None or not subject.open or facts.history.entries:

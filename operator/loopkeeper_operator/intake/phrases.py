@@ -1,7 +1,7 @@
 """What people write that has a meaning here: `/loop` commands and closing keywords."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopkeeper_api import workitem
 from loopkeeper_api.workitem import WorkItem
@@ -16,7 +16,7 @@ ALL_COMMANDS = (*COMMANDS, "allow", "deny", "answer", "interrupt", "fresh", "bud
 _COMMAND = re.compile(r"[\s\ufeff]*/loop(?:[^\S\r\n]+(\S+?)[.,:;!]*)?(\s.*)?", re.IGNORECASE | re.DOTALL)
 # What a reply quotes, with the line that a mail program puts before it.
 _QUOTED = re.compile(r"^(?:On .{1,300} wrote:\s*\n)? {0,3}>.*$", re.MULTILINE)
-# GitHub reads no keyword in these, and pull request templates often give an example in one.
+# A forge reads no keyword in these, and pull request templates often give an example in one.
 _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _CLOSING = re.compile(
     r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::[ \t]*|[ \t]+)"
@@ -59,11 +59,11 @@ def closed_by(pull: WorkItem, body: str) -> list[WorkItem]:
     items: list[WorkItem] = []
     for number, ref in _CLOSING.findall(_NOT_PROSE.sub("\n", body))[:_MOST_CLOSED]:
         if "://" not in ref:
-            ref = f"github:{pull.github_host}/{ref or f'{pull.owner}/{pull.repo}#{number}'}"
+            ref = f"{':'.join(pull.server)}/{ref or f'{pull.owner}/{pull.repo}#{number}'}"
         try:
-            item = workitem.parse(ref)
+            item = replace(workitem.parse(ref), provider=pull.provider)
         except ValueError:
             continue
-        if item != pull and item not in items and item.github_host == pull.github_host:
+        if item != pull and item not in items and item.server == pull.server:
             items.append(item)
     return items

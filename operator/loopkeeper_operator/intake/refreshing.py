@@ -1,5 +1,7 @@
 """Reads from the forge what no event has said of a session: its title, its branch, how its pull request stands."""
 
+from collections.abc import Mapping
+
 import structlog
 from cachetools import LRUCache
 
@@ -9,7 +11,7 @@ from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.queue import WorkQueue
 from loopkeeper_api.runtime.store import Change
 from loopkeeper_api.session import Session
-from loopkeeper_api.workitem import WorkItem
+from loopkeeper_api.workitem import FORGE_NAMES, WorkItem
 from loopkeeper_operator.forge_errors import ForgeError, RateLimited, Unavailable
 from loopkeeper_operator.intake.dispatch import Dispatcher
 from loopkeeper_operator.intake.events import Described
@@ -27,10 +29,10 @@ _MERGEABLE_TRIES = 4
 
 class Refresher:
     def __init__(
-        self, kube: Kube, config: LiveConfig, sessions: Sessions, source: Source, dispatcher: Dispatcher
+        self, kube: Kube, config: LiveConfig, sessions: Sessions, sources: Mapping[str, Source], dispatcher: Dispatcher
     ) -> None:
         self._kube, self._config, self._sessions = kube, config, sessions
-        self._source, self._dispatcher = source, dispatcher
+        self._sources, self._dispatcher = sources, dispatcher
         self._queue = WorkQueue("refreshes", self._refresh, workers=4, expected=(KubeError,))
         self._new_branch: set[str] = set()
         self._pull_due: set[str] = set()
@@ -48,9 +50,9 @@ class Refresher:
             self._queue.add_after(session.name, 0 if urgent else place * OLD_SESSION_PACE)
 
     def _lacks(self, session: Session) -> set[str]:
-        if not session.running or not session.item.github_host:
+        if not session.running or session.item.provider not in FORGE_NAMES:
             return set()
-        notes, seen, listed = session.metadata.annotations, session.observed, self._config.current.github.lists
+        notes, seen, listed = session.metadata.annotations, session.observed, self._is_listed
         causes = {cause.reason for cause in (seen.waiting, seen.problem) if cause} if seen else set()
         pull, shown = followed_pull(session), pull_request(notes)
         lacks = {
@@ -60,6 +62,9 @@ class Refresher:
             "stale": STALE in notes,
         }
         return {what for what, lacking in lacks.items() if lacking}
+
+    def _is_listed(self, item: WorkItem) -> bool:
+        return self._config.current.forge(item).lists(item)
 
     def _session_changed(self, change: Change, session: Session, old: Session | None) -> None:
         if change is not Change.PUT:
@@ -93,22 +98,22 @@ class Refresher:
     async def _read(self, session: Session) -> bool:
         """False if the forge has yet to work out whether the pull request can be merged."""
         name, item, lacks = session.name, current_item(session), self._lacks(session)
-        listed = self._config.current.github.lists
+        listed = self._is_listed
         if "stale" in lacks:  # before the read, so that a change during it is not lost
             self._pull_due.add(name)
             await self._annotate(session, STALE, None)
         if "branch" in lacks:
             await self._annotate(session, labels.BRANCH, await self._head_branch(item))
         if "title" in lacks:
-            subject = await self._source.subject(item)
+            subject = await self._sources[item.forge].subject(item)
             await self._dispatcher.dispatch(Described(item=item, at=subject.updated_at, subject=subject), reread=False)
         if name in self._new_branch:
-            for opened in await self._source.pulls_from(item, own_branch(session)) if listed(item) else ():
+            for opened in await self._sources[item.forge].pulls_from(item, own_branch(session)) if listed(item) else ():
                 await self._dispatcher.dispatch(opened, reread=False)
             self._new_branch.discard(name)
         if (pull := followed_pull(session)) and listed(pull) and ("pull" in lacks or name in self._pull_due):
             self._pull_due.add(name)
-            read = await self._source.pull(pull)
+            read = await self._sources[pull.forge].pull(pull)
             await self._dispatcher.dispatch(read, reread=False)
             return read.conflicted is not None or not (read.subject and read.subject.open)
         return True
@@ -117,8 +122,8 @@ class Refresher:
         """Empty if it is a fork's, or cannot be known."""
         try:
             head = (
-                (await self._source.subject(item)).head
-                if item.github_host == self._config.current.github.host
+                (await self._sources[item.forge].subject(item)).head
+                if self._config.current.forge(item).has(item)
                 else None
             )
         except Unavailable:

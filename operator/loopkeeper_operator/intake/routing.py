@@ -41,7 +41,7 @@ def route(event: Event, config: Config, facts: Facts) -> Step:
     match event:
         case Labeled() | Assigned():
             return _start(event, config, facts)
-        case Transferred() if config.github.covers(event.to.owner, event.to.repo):
+        case Transferred() if facts.audience.config.lists(event.to):
             return links.follow_transfer(event.to, facts.own) or (
                 Done() if facts.own else Ignore.no_session(event.item)
             )
@@ -73,13 +73,15 @@ def screen(event: Event, audience: Audience) -> Ignore | None:
     """Why the event does not count, whatever sessions there are."""
     config = audience.config
     items = [event.new, event.old] if isinstance(event, Renamed) else [event.item]
-    if not any(config.covers(item.owner, item.repo) for item in items):
-        return Ignore(f"{items[0].owner}/{items[0].repo} is not in github.repositories")
+    if not any(map(config.lists, items)):
+        return Ignore(f"{items[0].owner}/{items[0].repo} is not in {config.provider}.repositories")
     match event:
         case Labeled() if not config.is_trigger(event.label):
-            return Ignore(f'the label is not github.triggerLabel, which is "{config.trigger_label}"')
+            return Ignore(f'the label is not {config.provider}.triggerLabel, which is "{config.trigger_label}"')
         case Assigned() if not config.is_assignee(event.assignee):
-            return Ignore(f'the assignee is not github.triggerAssignee, which is "{config.trigger_assignee}"')
+            return Ignore(
+                f'the assignee is not {config.provider}.triggerAssignee, which is "{config.trigger_assignee}"'
+            )
         case Other():
             return Ignore("it asks for nothing")
         case Labeled() | Assigned() | Reopened() | CommentEdited() if not audience.authorizes(event.actor, event.item):
@@ -102,7 +104,7 @@ def may_start(event: ItemEvent) -> bool:
 
 
 def _start(event: Labeled | Assigned, config: Config, facts: Facts) -> Step:
-    asked = choices.from_labels([event.label] if isinstance(event, Labeled) else [], config)
+    asked = choices.from_labels([event.label] if isinstance(event, Labeled) else [], config, facts.audience.config)
     entry = JournalEntry(act=Act.LABELED, at=event.at, choice=next(iter(asked.values()), None))
     try:
         return control.act(entry, event, config, facts, asked)

@@ -82,7 +82,7 @@ def first_annotations(item: WorkItem, subject: Subject) -> Annotations:
 
 
 def track(event: ItemEvent, facts: Facts) -> list[Update]:
-    if not facts.audience.config.covers(event.item.owner, event.item.repo):
+    if not facts.audience.config.lists(event.item):
         return []
     sessions = facts.own if isinstance(event, Pushed) else [*filter(None, [facts.session]), *facts.sharing]
     updates = []

@@ -11,6 +11,7 @@ from loopkeeper_api.message import MAX_WAITING, Message, MessagePhase, MessageSt
 from loopkeeper_api.meta import Json, find_condition
 from loopkeeper_api.quantities import format_duration
 from loopkeeper_api.session import Phase, Session
+from loopkeeper_api.workitem import FORGE_NAMES
 from loopkeeper_operator.intake.requests import is_held
 from loopkeeper_operator.messages.holding import Holds, accepted, failed, pending
 
@@ -18,7 +19,7 @@ _HOUR = 3600
 
 
 def _counted(message: Message) -> bool:
-    return message.metadata.labels.get(labels.SOURCE) == "github" and not message.spec.answers
+    return message.metadata.labels.get(labels.SOURCE) in FORGE_NAMES and not message.spec.answers
 
 
 @dataclass
@@ -76,9 +77,10 @@ class Sequencer:
             scheduled = find_condition(session.status.conditions, "Scheduled")
             why = scheduled.message if scheduled else "it is being placed"
             return self._with(status, pending("Unscheduled", f"the session has no node: {why}"))
-        if in_line and self._over_limit(message):
-            limit = self.config.github.max_messages_per_hour
-            return self._with(status, pending("RateLimited", f"over github.maxMessagesPerHour ({limit})"))
+        if in_line and self._over_limit(message, session):
+            forge = self.config.forge(session.item)
+            over = f"over {forge.provider}.maxMessagesPerHour ({forge.max_messages_per_hour})"
+            return self._with(status, pending("RateLimited", over))
         if in_line:
             text, along = holds.release(message)
             if along:
@@ -103,9 +105,9 @@ class Sequencer:
         self.again = min(self.again, left)
         return pending("NoSession", f"there is no WorkItemSession {self.name} yet")
 
-    def _over_limit(self, message: Message) -> bool:
+    def _over_limit(self, message: Message, session: Session) -> bool:
         """Once one is held, so is every later one: the order stands."""
-        limit = self.config.github.max_messages_per_hour
+        limit = self.config.forge(session.item).max_messages_per_hour
         if not self._limited and _counted(message):
             self._limited = len(self._released) >= limit
             if self._limited:

@@ -57,7 +57,8 @@ class Announcer:
             self.forget(session)  # switching it off and on again is how a person asks for another try
             if exempt.condition.reason == "NoCredentials" and not self._warned:
                 self._warned = True
-                log.warning("github.no_credentials", message=f"sessions are not announced: {exempt.condition.message}")
+                said = f"sessions are not announced: {exempt.condition.message}"
+                log.warning(f"{self._outbox.forge.provider}.no_credentials", message=said)
         elif due := self._due(session):
             self._outbox.put(f"announcement {session.name}", due[0], partial(self._write, session.name), due[1])
 

@@ -55,6 +55,7 @@ class Reaction(StrEnum):
 
 class Forge(Protocol):
     name: str
+    provider: str  # it answers for the items whose `forge` this is
     timeout: float  # this long after it was sent, a request has taken effect or never will
 
     @property

@@ -36,7 +36,7 @@ class Notices:
         self._records, self._outbox, self._config = records, outbox, config
 
     def consider_message(self, message: Message) -> None:
-        if untold(message) and Origin.of(message):
+        if untold(message) and (origin := Origin.of(message)) and origin.place.forge == self._outbox.forge.provider:
             self._outbox.put(f"notice {message.name}", Priority.REPLY, partial(self._post, message.name))
 
     async def _post(self, name: str) -> None:

@@ -68,8 +68,7 @@ class Outbox:
         self._started = clock.monotonic()
         # By hidden key: until when a comment may turn up that no list has shown yet.
         self._unsure: TTLCache[str, float] = TTLCache(math.inf, 3 * forge.timeout, clock.monotonic)
-        for priority in Priority:
-            OVERDUE.labels(priority.name.lower()).set_function(partial(self._overdue, priority))
+        _OUTBOXES[forge.provider] = self
 
     def put(self, key: str, priority: Priority, job: Job, delay: float = 0) -> None:
         """It replaces a waiting job of this key, and takes that one's place in the line unless it is due sooner."""
@@ -161,7 +160,7 @@ class Outbox:
         found = await self.recover(key, self.find(place, key, since), inherited=inherited)
         return found.posted if found else await self.post(place, key, body)
 
-    def _overdue(self, priority: Priority) -> int:
+    def overdue(self, priority: Priority) -> int:
         """A scrape runs in another thread, hence the copy."""
         now = self.clock.monotonic()
         return sum(entry.priority is priority and entry.due <= now for entry in list(self._waiting.values()))
@@ -191,6 +190,15 @@ class Outbox:
             entry, due = newer, due if failures else min(due, newer.due)
         if due != math.inf:
             self._enqueue(_Entry(entry.key, entry.priority, entry.job, due, failures))
+
+
+def _overdue(priority: Priority) -> int:
+    return sum(outbox.overdue(priority) for outbox in list(_OUTBOXES.values()))
+
+
+_OUTBOXES: dict[str, Outbox] = {}  # one for each forge, so that neither waits for the other
+for _priority in Priority:
+    OVERDUE.labels(_priority.name.lower()).set_function(partial(_overdue, _priority))
 
 
 def _retry_after(error: Exception, entry: _Entry) -> float:

@@ -83,9 +83,10 @@ class Replies:
 
     async def _reply(self, name: str) -> float | None:
         session = self._sessions.store.get(name)
-        if not session or not (due := owed(session, self._sessions.of(session), self._messages.store.find(name))):
+        due = owed(session, self._sessions.of(session), self._messages.store.find(name)) if session else []
+        forge = self._outbox.forge
+        if not session or not (reply := next((each for each in due if each.place.item.forge == forge.provider), None)):
             return None
-        reply, forge = due[0], self._outbox.forge
         wanted = self._config.current.reports.replies and forge.hears(reply.place.item)
         if wanted and forge.obstacle(reply.place.item):
             return None  # until the credentials change

@@ -190,7 +190,7 @@ class Placer:
     def _tie(self, session: Session) -> Cause | None:
         """The last good config would give it a profile for good, and not the one that the admin means."""
         refused, item = self._config.refused, session.item
-        if refused and refused.tie and item.github_host and refused.tie.concerns(item.owner, item.repo):
+        if refused and refused.tie and refused.tie.concerns(item):
             return Cause(reason="ProfileTie", message=f"the config is refused: {refused}")
         return None
 

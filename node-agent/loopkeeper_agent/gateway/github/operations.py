@@ -9,9 +9,9 @@ from graphql import FieldNode, FragmentDefinitionNode, FragmentSpreadNode, Inlin
 
 from loopkeeper_agent.gateway.forge_rules import check_fields, check_head, check_readable
 from loopkeeper_agent.gateway.github.fields import KINDS, LIST_LINKS, LIST_VALUES, MUTATIONS, ROOT_LINKS
-from loopkeeper_agent.gateway.github.rest import NOT_ALLOWED
 from loopkeeper_agent.gateway.policy import Forge
 from loopkeeper_agent.gateway.refusal import Refused
+from loopkeeper_agent.gateway.rest import NOT_ALLOWED
 from loopkeeper_agent.gateway.targets import is_repository
 from loopkeeper_api.meta import Json
 

@@ -4,15 +4,15 @@ import re
 from typing import Any
 
 from loopkeeper_agent.gateway.access import name_in_sandbox
-from loopkeeper_agent.gateway.forge_rules import ApiCall, Approved, ForgeRules
+from loopkeeper_agent.gateway.forge_rules import ApiCall, Approved
 from loopkeeper_agent.gateway.github.operations import check_graphql
-from loopkeeper_agent.gateway.github.rest import check_rest
+from loopkeeper_agent.gateway.github.rest import GITHUB_REST
 from loopkeeper_agent.gateway.github.tokens import RepositoryTokens
 from loopkeeper_agent.gateway.keys import Keys
 from loopkeeper_agent.gateway.policy import Forge
 from loopkeeper_agent.gateway.refusal import Refused
+from loopkeeper_agent.gateway.rest import NOT_OWN, RestRules, check_answered
 from loopkeeper_agent.gateway.tally import Tally
-from loopkeeper_agent.gateway.targets import address
 from loopkeeper_agent.gateway.upstream import Upstream
 from loopkeeper_api.meta import Json
 
@@ -26,13 +26,14 @@ query($id: ID!) { node(id: $id) {
 fragment issue on Issue { number repository { nameWithOwner } }
 fragment pull on PullRequest { number repository { nameWithOwner } headRefName isCrossRepository }
 """
-_NOT_OWN = "a session may edit and comment on only its own issue and pull request, and the issues that it opened"
-_BEYOND_THE_REPOSITORY = ("temp_clone_token", "parent", "source", "template_repository")
 
 
-class GitHubRules(ForgeRules):
+class GitHubRules(RestRules):
+    table = GITHUB_REST
+
     def __init__(self, keys: Keys, tally: Tally, upstream: Upstream) -> None:
-        self._tokens, self._tally, self._upstream = RepositoryTokens(keys, upstream), tally, upstream
+        super().__init__(keys, tally, upstream)
+        self._tokens = RepositoryTokens(keys, upstream)
 
     def api_path(self, forge: Forge, host: str, path: str) -> str | None:
         name = name_in_sandbox(forge)
@@ -47,23 +48,7 @@ class GitHubRules(ForgeRules):
     async def approve(self, forge: Forge, call: ApiCall) -> Approved:
         if (call.method, call.path) == ("POST", "/graphql"):
             return await self._approve_graphql(forge, call.body)
-        checked = check_rest(forge, call)
-        token = await self.token(forge, checked.repository)
-        if call.method == "GET":
-            url = address(forge.api_url, call.path, call.query)
-            return Approved(url, token, on_answer=_trim_repository if call.path and not checked.rest else None)
-        if checked.item and not self._is_own(forge, {"number": checked.item}):
-            await self._check_own_pull(forge, checked.item, token)
-        opened = self._note_opened if checked.rest == "/issues" else None
-        return Approved(address(forge.api_url, call.path), token, call.body, opened)
-
-    async def _check_own_pull(self, forge: Forge, number: int, token: str) -> None:
-        url = f"{forge.api_url}/repos/{forge.repository}/pulls/{number}"
-        status, pull = await self._upstream.ask("GET", url, f"token {token}")
-        _check_answered(status)
-        head = (pull or {}).get("head") or {}
-        if head.get("ref") not in forge.branches or not forge.is_own((head.get("repo") or {}).get("full_name", "")):
-            raise Refused(_NOT_OWN)
+        return await super().approve(forge, call)
 
     async def _approve_graphql(self, forge: Forge, body: Json) -> Approved:
         operation = check_graphql(forge, body)
@@ -75,14 +60,14 @@ class GitHubRules(ForgeRules):
                 raise Refused("this id is no issue or pull request of a repository that the session may read")
         for mutation, id in operation.changes:
             if not self._may_change(forge, mutation, await self._look_up(url, token, id)):
-                raise Refused(_NOT_OWN)
+                raise Refused(NOT_OWN)
         opens = any(mutation == "createIssue" for mutation, _ in operation.changes)
         return Approved(url, token, operation.body, self._note_opened_by_graphql if opens else None)
 
     async def _look_up(self, url: str, token: str, id: str) -> Json:
         question = {"query": _LOOKUP, "variables": {"id": id}}
         status, answer = await self._upstream.ask("POST", url, f"token {token}", question)
-        _check_answered(status)
+        check_answered(status)
         return ((answer or {}).get("data") or {}).get("node") or {}
 
     def _may_change(self, forge: Forge, mutation: str, node: Json) -> bool:
@@ -95,21 +80,7 @@ class GitHubRules(ForgeRules):
 
     def _is_own(self, forge: Forge, item: Json) -> bool:
         from_own_branch = item.get("headRefName") in forge.branches and not item["isCrossRepository"]
-        return from_own_branch or item["number"] in (*forge.items, *self._tally.opened)
-
-    def _note_opened(self, issue: Any) -> None:
-        if found := re.search(r"(?:^|/issues/)([0-9]+)$", str(issue.get("number") or issue.get("url"))):
-            self._tally.note_opened(int(found[1]))
+        return from_own_branch or self._is_own_number(forge, item["number"])
 
     def _note_opened_by_graphql(self, answer: Any) -> None:
         self._note_opened(((answer.get("data") or {}).get("createIssue") or {}).get("issue") or {})
-
-
-def _check_answered(status: int) -> None:
-    if status not in (200, 404):
-        raise Refused(f"GitHub answered {status} when asked whose this is; check the harnesses' token", 502)
-
-
-def _trim_repository(repository: Any) -> None:
-    for name in _BEYOND_THE_REPOSITORY:
-        repository.pop(name, None)

@@ -11,6 +11,7 @@ _OWN_WORK = (
     "git fetch origin",
     *(f"gh pr {verb} *" for verb in ("create", "view", "diff", "checks", "comment")),
     *(f"gh issue {verb} *" for verb in ("view", "comment")),
+    *(f"gitea-cli {verb} *" for verb in ("pr", "comment", "get")),
 )
 _APPEND = "--append-system-prompt"
 

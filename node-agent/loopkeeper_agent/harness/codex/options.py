@@ -17,8 +17,9 @@ _DECIDING = {*_DEFAULT, "default_permissions"}
 _SERVER_ONLY = {*_DECIDING, "permissions", "network", "sandbox_workspace_write", "developer_instructions"}
 _EDITS = (
     "These are approved without asking the user, also when you escalate: patches inside the workspace, plain reading "
-    "commands, git add, git commit, git push of the current branch, gh pr create, gh pr view and gh issue comment. "
-    "Run them at the top of the workspace with literal arguments: no substitution, redirection, glob or here-document."
+    "commands, git add, git commit, git push of the current branch, gh pr create, gh pr view, gh issue comment, "
+    "and gitea-cli. Run them at the top of the workspace with literal arguments: no substitution, "
+    "redirection, glob or here-document."
 )
 
 _MODEL_FLAG = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)

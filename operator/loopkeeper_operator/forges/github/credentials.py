@@ -6,19 +6,10 @@ import jwt
 from gidgethub.apps import get_jwt
 
 from loopkeeper_api.runtime.settings import secret
-from loopkeeper_operator.forges.github.errors import BadCredentials
+from loopkeeper_operator.forge_errors import BadCredentials
+from loopkeeper_operator.forges.rest import Token
 
 HOW_TO_SET = "set LOOPKEEPER_GITHUB_TOKEN, or LOOPKEEPER_GITHUB_APP_ID with LOOPKEEPER_GITHUB_APP_KEY"
-
-
-@dataclass(frozen=True)
-class Token:
-    value: str = field(repr=False)
-
-    def bearer(self) -> str:
-        if not (self.value.isascii() and self.value.isprintable()):
-            raise BadCredentials(401, "LOOPKEEPER_GITHUB_TOKEN must hold the token and nothing else, on one line")
-        return self.value
 
 
 @dataclass(frozen=True)
@@ -39,4 +30,4 @@ def read_credentials() -> Token | App | None:
     """An App comes before a token."""
     if (id := secret("GITHUB_APP_ID")) and (key := secret("GITHUB_APP_KEY")):
         return App(id, key)
-    return Token(token) if (token := secret("GITHUB_TOKEN")) else None
+    return Token(token, "LOOPKEEPER_GITHUB_TOKEN") if (token := secret("GITHUB_TOKEN")) else None

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
 
 from pydantic import BaseModel
 
+from loopkeeper_api.forge_config import ForgeConfig
 from loopkeeper_api.workitem import WorkItem
-from loopkeeper_operator.forges.github import translation
-from loopkeeper_operator.forges.github.objects import CheckRun, Comment, Issue, Label, Repository, Review, User
-from loopkeeper_operator.forges.github.translation import in_repository, person
+from loopkeeper_operator.forges import translation
+from loopkeeper_operator.forges.github.objects import CheckRun, Comment
+from loopkeeper_operator.forges.github.translation import check_failed, commented_on_diff
+from loopkeeper_operator.forges.objects import Issue, Label, Repository, Review, User
+from loopkeeper_operator.forges.translation import person
+from loopkeeper_operator.forges.webhooks import NotRouted, required
 from loopkeeper_operator.intake.events import (
     Assigned,
     CheckChanged,
@@ -28,8 +31,6 @@ from loopkeeper_operator.intake.events import (
     Transferred,
 )
 
-T = TypeVar("T")
-
 _ON_ANY_ITEM = ("labeled", "assigned", "closed", "reopened", "edited")
 ROUTED = {
     "issues": (*_ON_ANY_ITEM, "deleted", "transferred"),
@@ -42,13 +43,14 @@ ROUTED = {
 }
 
 
-class NotRouted(Exception):
-    """Says why a well-formed payload holds no event."""
+class _Sender(BaseModel):
+    username: str | None = None  # only Gitea's has one
 
 
 class _Outline(BaseModel):
     action: str = ""
     ref: str | None = None
+    sender: _Sender | None = None
 
 
 class _Changes(BaseModel):
@@ -73,26 +75,28 @@ class _Payload(BaseModel):
     changes: _Changes | None = None
 
 
-def read_events(kind: str, document: bytes, host: str, now: datetime) -> Sequence[Event]:
+def read_events(kind: str, document: bytes, config: ForgeConfig, now: datetime) -> Sequence[Event]:
     """Raises NotRouted, or ValueError if the document is not what GitHub sends."""
     outline = _Outline.model_validate_json(document)
     action, branch = outline.action, (outline.ref or "").partition("refs/heads/")[2]
+    if outline.sender and outline.sender.username:
+        raise ValueError("it comes from Gitea, whose webhooks go to /webhook/gitea")
     if kind == "ping":
         raise NotRouted("pong; the address and the secret are right")
     if action not in ROUTED.get(kind, ()) and not (kind == "push" and branch):
         raise NotRouted(f"loopkeeper does not act on {'.'.join(filter(None, [kind, action]))[:100]}")
     payload = _Payload.model_validate_json(document)
     if kind == "push":
-        return [Pushed(item=in_repository(host, payload.repository.full_name), at=now, branch=branch)]
+        return [Pushed(item=config.item(payload.repository.full_name), at=now, branch=branch)]
     if kind == "repository":
-        return [_renamed(payload, host)]
+        return [_renamed(payload, config)]
     if kind == "check_run":
-        return _checks(payload, host, now)
-    issue = _required(payload.pull_request or payload.issue, "issue or pull_request")
-    item = in_repository(host, payload.repository.full_name, issue.number)
+        return _checks(payload, config, now)
+    issue = required(payload.pull_request or payload.issue, "issue or pull_request")
+    item = config.item(payload.repository.full_name, issue.number)
     subject = translation.subject(item, issue)
     if kind in ("issues", "pull_request"):
-        return _edits(item, subject, payload) or [_item_changed(action, item, subject, payload, host)]
+        return _edits(item, subject, payload) or [_item_changed(action, item, subject, payload, config)]
     said = _said(kind, item, subject, payload)
     if action != "edited":
         return [said]
@@ -104,11 +108,11 @@ def read_events(kind: str, document: bytes, host: str, now: datetime) -> Sequenc
 
 def _said(kind: str, item: WorkItem, subject: Subject, payload: _Payload) -> Said:
     if kind == "pull_request_review":
-        return translation.reviewed(item, _required(payload.review, "review"), subject, subject.updated_at)
-    comment = _required(payload.comment, "comment")
+        return translation.reviewed(item, required(payload.review, "review"), subject, subject.updated_at)
+    comment = required(payload.comment, "comment")
     if kind == "issue_comment":
         return translation.commented(item, comment, subject)
-    return translation.commented_on_diff(item, comment, subject, comment.changed_at)
+    return commented_on_diff(item, comment, subject, comment.changed_at)
 
 
 def _edits(item: WorkItem, subject: Subject, payload: _Payload) -> list[Event]:
@@ -118,7 +122,7 @@ def _edits(item: WorkItem, subject: Subject, payload: _Payload) -> list[Event]:
     return title + ([edited(part="description", text=subject.body)] if changes.body else [])
 
 
-def _item_changed(action: str, item: WorkItem, subject: Subject, payload: _Payload, host: str) -> Event:
+def _item_changed(action: str, item: WorkItem, subject: Subject, payload: _Payload, config: ForgeConfig) -> Event:
     at, actor = subject.updated_at, person(payload.sender, item)
     match action:
         case "labeled":
@@ -134,31 +138,25 @@ def _item_changed(action: str, item: WorkItem, subject: Subject, payload: _Paylo
         case "reopened":
             return Reopened(item=item, at=at, actor=actor, subject=subject)
         case "transferred":
-            changes = _required(payload.changes, "changes")
-            repository = _required(changes.new_repository, "changes.new_repository")
-            number = _required(changes.new_issue, "changes.new_issue").number
-            return Transferred(item=item, at=at, to=in_repository(host, repository.full_name, number))
+            changes = required(payload.changes, "changes")
+            repository = required(changes.new_repository, "changes.new_repository")
+            number = required(changes.new_issue, "changes.new_issue").number
+            return Transferred(item=item, at=at, to=config.item(repository.full_name, number))
     return Described(item=item, at=at, subject=subject)
 
 
-def _checks(payload: _Payload, host: str, now: datetime) -> Sequence[Event]:
-    run, repository = _required(payload.check_run, "check_run"), payload.repository
+def _checks(payload: _Payload, config: ForgeConfig, now: datetime) -> Sequence[Event]:
+    run, repository = required(payload.check_run, "check_run"), payload.repository
     # The list also holds pull requests that forks have opened among themselves from this branch.
     ours = [pull for pull in run.pull_requests if not pull.base.repo or pull.base.repo.id == repository.id]
     if not ours:
         raise NotRouted("the check names no pull request of this repository")
-    items = (in_repository(host, repository.full_name, pull.number) for pull in ours)
-    return [translation.check_failed(i, run) or CheckChanged(item=i, at=now, commit=run.head_sha) for i in items]
+    items = (config.item(repository.full_name, pull.number) for pull in ours)
+    return [check_failed(i, run) or CheckChanged(item=i, at=now, commit=run.head_sha) for i in items]
 
 
-def _renamed(payload: _Payload, host: str) -> Renamed:
+def _renamed(payload: _Payload, config: ForgeConfig) -> Renamed:
     changes, new = payload.changes or _Changes(), payload.repository
     owner = next((account.login for account in changes.owner.get("from", {}).values()), new.owner_name)
     name = changes.repository.get("name", {}).get("from", new.name)
-    return Renamed(in_repository(host, f"{owner}/{name}"), in_repository(host, new.full_name))
-
-
-def _required(value: T | None, name: str) -> T:
-    if value is None:
-        raise ValueError(f"it has no {name}")
-    return value
+    return Renamed(config.item(f"{owner}/{name}"), config.item(new.full_name))

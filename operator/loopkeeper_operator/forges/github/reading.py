@@ -5,7 +5,7 @@ Every address is the same from poll to poll, so a repository in which nothing ha
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -15,23 +15,24 @@ from pydantic import BaseModel
 from loopkeeper_api.names import digest
 from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.forge_errors import Refused
-from loopkeeper_operator.forges.github import translation
+from loopkeeper_operator.forges import translation
 from loopkeeper_operator.forges.github.client import GitHub
 from loopkeeper_operator.forges.github.graphql import Edit
-from loopkeeper_operator.forges.github.objects import Comment, Issue, IssueEvent, Review
-from loopkeeper_operator.forges.github.source import GitHubSource, path_of
-from loopkeeper_operator.intake import phrases
+from loopkeeper_operator.forges.github.objects import Comment, IssueEvent
+from loopkeeper_operator.forges.github.source import GitHubSource
+from loopkeeper_operator.forges.github.translation import commented_on_diff
+from loopkeeper_operator.forges.objects import Issue, Review
+from loopkeeper_operator.forges.polling.reading import Found, Reader, Reading, described, failed_checks
+from loopkeeper_operator.forges.rest import path_of
 from loopkeeper_operator.intake.audience import Audience
 from loopkeeper_operator.intake.events import (
     Assigned,
     Closed,
     CommentEdited,
-    Described,
     Edited,
     ItemEvent,
     Labeled,
     Other,
-    PullRead,
     Reopened,
     Said,
 )
@@ -47,24 +48,10 @@ _BY_UPDATE = {"sort": "updated", "direction": "desc"}
 _PUBLISHING = timedelta(seconds=2)  # a review's comments count as updated when it is submitted
 
 
-@dataclass(frozen=True)
-class Found:
-    key: str
-    event: ItemEvent
-
-
-@dataclass(frozen=True)
-class Reading:
-    found: list[Found]  # what has happened, oldest first
-    pulls: list[PullRead]  # how the sessions' open pull requests stand
-
-
-class Reader:
-    """Of one repository, which is named by its item number 1."""
-
+class GitHubReader(Reader):
     def __init__(self, github: GitHub, source: GitHubSource, sessions: Sessions, repository: WorkItem) -> None:
-        self.repository = repository
-        self._github, self._source, self._sessions = github, source, sessions
+        super().__init__(sessions, repository)
+        self._github, self._source = github, source
         self._open_pulls: dict[int, Issue] | None = None
 
     async def read(self, since: datetime, audience: Audience) -> Reading:
@@ -93,8 +80,7 @@ class Reader:
             if watched and issue.head:
                 found += await self._reviews(item, issue, since)
                 states += [await self._source.pull(item)] if issue.state == "open" else []
-        failed = (check for pull in states for check in pull.failed)
-        found += [Found(f"check-{digest(f'{f.item} {f.commit} {f.check} {f.at}', 16)}", f) for f in failed]
+        found += failed_checks(states)
         found += await self._edits_on_diffs(since, found, audience) if states else []
         recent = {f.key: Found(f.key, replace(f.event, polled=True)) for f in found if f.event.at >= since}
         return Reading(sorted(recent.values(), key=_in_order), states)
@@ -116,13 +102,6 @@ class Reader:
         pulls = self._open_pulls | {pull.number: pull for pull in changed}
         self._open_pulls = {number: pull for number, pull in pulls.items() if pull.state == "open"}
         return pulls
-
-    def _is_watched(self, item: WorkItem, issue: Issue, starting: set[WorkItem]) -> bool:
-        """Whether a running session hears of it, or will when this poll has been routed."""
-        items = [item, *(phrases.closed_by(item, issue.body or "") if issue.head else ())]
-        sessions = [s for each in items for s in (*self._sessions.following(each), *self._sessions.linked_to(each))]
-        sessions += self._sessions.on_branch(item, issue.head.ref) if issue.head else []
-        return bool(starting.intersection(items)) or any(session.running for session in sessions)
 
     def _changed(self, change: IssueEvent, issue: Issue) -> Found:
         item, at = replace(self.repository, number=issue.number), change.created_at
@@ -166,9 +145,7 @@ class Reader:
         return Found(start.key, replace(start.event, subject=subject))
 
     async def _described(self, item: WorkItem, issue: Issue, watched: bool) -> list[Found]:
-        subject = translation.subject(item, issue)
-        version = digest(f"{item} {issue.updated_at} {issue.title} {issue.body} {subject.pull} {subject.head}", 16)
-        found = [Found(f"item-{version}", Described(item=item, at=issue.updated_at, subject=subject))]
+        subject, found = translation.subject(item, issue), [described(item, issue)]
         if watched and (edit := await self._last_edit(item, issue)):
             edited = Edited(item=item, at=edit.at, actor=edit.by, subject=subject, part="description", text=edit.body)
             found.append(Found(f"edit-{digest(f'{item} {edit}', 16)}", edited))
@@ -204,7 +181,7 @@ class Reader:
         if published:
             async for comment in self._each(f"{path}/comments", Comment):
                 if at := published.get(comment.pull_request_review_id or 0):
-                    found.append(Found(f"diff-{comment.id}", translation.commented_on_diff(item, comment, subject, at)))
+                    found.append(Found(f"diff-{comment.id}", commented_on_diff(item, comment, subject, at)))
         return found
 
     async def _edits_on_diffs(self, since: datetime, found: list[Found], audience: Audience) -> list[Found]:
@@ -213,7 +190,7 @@ class Reader:
             item, at = self._item(comment.pull_request_url), published.get(f"diff-{comment.id}", comment.created_at)
             heard = [*self._sessions.following(item), *self._sessions.linked_to(item)]
             if heard and comment.changed_at > at + _PUBLISHING:
-                said = translation.commented_on_diff(item, comment, None, at)
+                said = commented_on_diff(item, comment, None, at)
                 edits += [f for f in await self._with_edit(said, comment, audience) if not isinstance(f.event, Said)]
         return edits
 

@@ -14,11 +14,16 @@ from loopkeeper_api.names import digest
 from loopkeeper_api.runtime.clock import Clock
 from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.forge_errors import Refused
-from loopkeeper_operator.forges.github import graphql, logs, objects, translation
+from loopkeeper_operator.forges import translation
+from loopkeeper_operator.forges.github import graphql, logs, objects
 from loopkeeper_operator.forges.github.client import GitHub
-from loopkeeper_operator.forges.github.objects import PAGE_SIZE, CheckRuns, Comment, CommitStatuses, Issue, Review
+from loopkeeper_operator.forges.github.objects import PAGE_SIZE, CheckRuns, Comment
+from loopkeeper_operator.forges.github.translation import check_failed, commented_on_diff
+from loopkeeper_operator.forges.objects import CommitStatuses, Issue, Review
+from loopkeeper_operator.forges.rest import path_of
+from loopkeeper_operator.forges.source import RestSource, pull_read
 from loopkeeper_operator.intake.audience import Audience
-from loopkeeper_operator.intake.events import Described, PullRead, Said, Subject
+from loopkeeper_operator.intake.events import PullRead, Said, Subject
 from loopkeeper_operator.intake.source import Annotation, Comments
 
 log = structlog.get_logger()
@@ -29,8 +34,9 @@ _ASK_AGAIN = 3600  # after a refusal, which costs rate limit each time
 _DIFF_PAGES = 10
 
 
-class GitHubSource:
+class GitHubSource(RestSource):
     def __init__(self, github: GitHub, clock: Clock) -> None:
+        super().__init__(github)
         self._github, self._clock = github, clock
         self._refused_until: dict[tuple[str, str], float] = {}
         # A GraphQL query is not conditional, so it is made once for each version of a text.
@@ -40,18 +46,7 @@ class GitHubSource:
         self._refused_until.clear()
         self._edits.clear()
 
-    async def issue(self, item: WorkItem) -> Issue:
-        return await self._github.get(item.owner, f"{path_of(item)}/issues/{item.number}", Issue)
-
-    async def subject(self, item: WorkItem) -> Subject:
-        issue = await self.issue(item)
-        return translation.subject(item, await self._pull(item) if issue.is_pull else issue)
-
-    async def as_asked(self, item: WorkItem, at: datetime, audience: Audience) -> Subject:
-        return await self.vouched(item, await self.issue(item), at, audience)
-
     async def vouched(self, item: WorkItem, issue: Issue, at: datetime, audience: Audience) -> Subject:
-        """The REST API gives a description as it is now, and not as whoever asked at that time has read it."""
         subject = translation.subject(item, issue)
         if issue.updated_at < at:
             return subject
@@ -109,31 +104,18 @@ class GitHubSource:
             comments += page
             if len(comments) >= _DIFF_PAGES * PAGE_SIZE:
                 break
-        return [translation.commented_on_diff(item, each, None, each.created_at) for each in reversed(comments)]
+        return [commented_on_diff(item, each, None, each.created_at) for each in reversed(comments)]
 
     async def pull(self, item: WorkItem) -> PullRead:
-        pull = await self._pull(item)
+        pull = await self.pull_request(item)
         commit = pull.head.sha if pull.head else ""
         run_pages, status_pages = await asyncio.gather(
             self._of_commit(item, commit, "check-runs", CheckRuns),
             self._of_commit(item, commit, "status", CommitStatuses),
         )
-        runs = [run for page in run_pages for run in page.check_runs]
-        statuses = [status for page in status_pages for status in page.statuses]
-        failed = [translation.check_failed(item, run) for run in runs]
-        failed += [translation.status_failed(item, commit, status) for status in statuses]
-        return PullRead(
-            item=item,
-            at=pull.updated_at,
-            subject=translation.subject(item, pull),
-            polled=True,
-            checks=translation.checks(runs, statuses),
-            failed=tuple(filter(None, failed)),
-            conflicted=None if pull.mergeable is None else not pull.mergeable,
-        )
-
-    async def _pull(self, item: WorkItem) -> Issue:
-        return await self._github.get(item.owner, f"{path_of(item)}/pulls/{item.number}", Issue)
+        runs = [(run.conclusion or "pending", check_failed(item, run)) for page in run_pages for run in page.check_runs]
+        statuses = [status for page in status_pages for status in page.statuses or ()]
+        return pull_read(item, pull, statuses, None if pull.mergeable is None else not pull.mergeable, runs)
 
     async def _of_commit(self, item: WorkItem, commit: str, what: str, model: type[M]) -> list[M]:
         """These take permissions of their own, and the rest must work without them."""
@@ -150,15 +132,6 @@ class GitHubSource:
             message = "failed checks are not polled; let the credentials read checks and commit statuses"
             log.warning("poll.checks_unreadable", repository=repository, error=str(error), message=message)
             return []
-
-    async def pulls_from(self, repository: WorkItem, branch: str) -> list[Described]:
-        path, head = f"{path_of(repository)}/pulls", f"{repository.owner}:{branch}"
-        pulls = await anext(self._github.lists(repository.owner, path, Issue, head=head))
-        items = [replace(repository, number=pull.number) for pull in pulls]
-        return [
-            Described(item=i, at=p.updated_at, subject=translation.subject(i, p))
-            for i, p in zip(items, pulls, strict=True)
-        ]
 
     async def annotations(self, item: WorkItem, run: int) -> list[Annotation]:
         path = f"{path_of(item)}/check-runs/{run}/annotations"
@@ -190,7 +163,3 @@ class GitHubSource:
             "checks": f"gh pr checks {number} --repo {repository}",
             "log": f"gh api repos/{repository}/actions/jobs/{id}/logs",
         }[what]
-
-
-def path_of(item: WorkItem) -> str:
-    return f"/repos/{item.owner}/{item.repo}"

@@ -30,6 +30,8 @@ _OPTIONS: dict[tuple[str, ...], dict[str, bool]] = {
     ("gh", "pr", "comment"): _TEXT,
     ("gh", "issue", "view"): {"--comments": False, "--json": True},
     ("gh", "issue", "comment"): _TEXT,
+    ("gitea-cli", "pr"): dict.fromkeys(("--title", "-t", "--base", "-B"), True) | _TEXT,
+    ("gitea-cli", "comment"): _TEXT,
 }
 
 
@@ -72,11 +74,11 @@ class OwnWork:
                 return not any(word.startswith(_RG_RUNS) for word in rest)
             case ["sed", "-n", lines, *files]:
                 return bool(re.fullmatch(r"[0-9]+(,[0-9]+)?p", lines)) and not any(n.startswith("-") for n in files)
-            case ["git", "branch", "--show-current"]:
+            case ["git", "branch", "--show-current"] | ["gitea-cli", "get", _]:
                 return True
             case ["git", action, *rest] if action in _GIT_READERS:
                 return not any(word.startswith("--ou") for word in rest)  # --output writes a file
-        name = tuple(words[: 2 if words[0] == "git" else 3])
+        name = tuple(words[: 3 if words[0] == "gh" else 2])
         parsed = _parse(words[len(name) :], _OPTIONS[name]) if name in _OPTIONS else None
         return parsed is not None and self._stays_on_branch(name, *parsed)
 

@@ -1,12 +1,12 @@
 """Notices issues that were deleted or transferred. No list shows that, so each one is asked for in turn."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from loopkeeper_api import labels
 from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.forge_errors import Refused
-from loopkeeper_operator.forges.github.source import GitHubSource
-from loopkeeper_operator.forges.github.translation import in_repository
+from loopkeeper_operator.forges.source import RestSource
 from loopkeeper_operator.intake.events import Closed, ItemEvent, Transferred
 from loopkeeper_operator.intake.index import Sessions, current_item, repository_of
 from loopkeeper_operator.intake.tracking import followed_pull
@@ -17,7 +17,7 @@ AT_EACH_POLL = 10
 class Departures:
     """Of one repository."""
 
-    def __init__(self, source: GitHubSource, sessions: Sessions, repository: WorkItem) -> None:
+    def __init__(self, source: RestSource, sessions: Sessions, repository: WorkItem) -> None:
         self._source, self._sessions, self._repository = source, sessions, repository
         self._last = 0  # the number of the last issue that was asked for
         self._closed: set[WorkItem] = set()  # if a person continues such a session, it is not closed again
@@ -32,8 +32,8 @@ class Departures:
                 if error.status in (404, 410):  # 404: it went where the credentials do not reach
                     found.append(Closed(item=item, at=now, polled=True))
                 continue
-            home = "/".join(issue.repository_url.split("/")[-2:])
-            if (to := in_repository(str(item.github_host), home, issue.number)) != item:
+            home = issue.repository_url.split("/")[-2:]  # Gitea gives none, and transfers no issues
+            if len(home) == 2 and (to := replace(item, owner=home[0], repo=home[1], number=issue.number)) != item:
                 found.append(Transferred(item=item, at=now, to=to, polled=True))
         return found
 

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import re
-from collections.abc import Callable
+from functools import partial
 from urllib.parse import parse_qs
 
 import structlog
@@ -19,19 +19,25 @@ from loopkeeper_api.runtime.kube import Kube, KubeError
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.program import run_program
 from loopkeeper_api.runtime.settings import address, on_both_families, required, secret
-from loopkeeper_operator.forges.github.objects import explain
-from loopkeeper_operator.forges.github.payloads import NotRouted, read_events
+from loopkeeper_api.workitem import FORGE_NAMES, GITEA, GITHUB
+from loopkeeper_operator.forges.gitea.hints import HINTS, Hint
+from loopkeeper_operator.forges.gitea.payloads import read_news
+from loopkeeper_operator.forges.github.payloads import read_events
+from loopkeeper_operator.forges.objects import explain
+from loopkeeper_operator.forges.webhooks import NotRouted
 from loopkeeper_operator.intake.dispatch import Dispatcher, Verdict
 from loopkeeper_operator.intake.facts import FactFinder
 from loopkeeper_operator.intake.index import Sessions
+from loopkeeper_operator.intake.shared_map import SharedMap
 
 log = structlog.get_logger()
 
 MAX_BODY = 25 * 2**20
 _DEADLINE = 8  # GitHub hangs up after 10 s, and then shows no reason
 _PATIENCE = 0.5
-_NO_SECRET = "the receiver has no webhook secret; set LOOPKEEPER_WEBHOOK_SECRET to the one that GitHub has"
-_TOO_LARGE = "the body is over 25 MB, which is more than GitHub ever sends"
+# One each: whoever runs one forge must not be able to sign for the other.
+_SECRETS = {GITHUB: "WEBHOOK_SECRET", GITEA: "GITEA_WEBHOOK_SECRET"}
+_TOO_LARGE = "the body is over 25 MB, which is more than a forge ever sends"
 _FORM = "application/x-www-form-urlencoded"
 
 WEBHOOKS = Counter("loopkeeper_webhooks", "Webhooks answered.", ["outcome"])
@@ -45,15 +51,21 @@ class _Rejected(Exception):
 
 
 class Receiver:
-    def __init__(self, config: LiveConfig, dispatcher: Dispatcher, ready: Callable[[], bool], clock: Clock) -> None:
-        self._config, self._dispatcher, self._ready, self._clock = config, dispatcher, ready, clock
+    def __init__(self, kube: Kube, config: LiveConfig, finder: FactFinder, clock: Clock) -> None:
+        self._config, self._finder, self._clock = config, finder, clock
+        self._dispatcher, self._hints = Dispatcher(kube, config, finder, clock), SharedMap(kube, HINTS)
 
-    async def handle(self, request: web.Request) -> web.Response:
-        """The reply is for whoever reads GitHub's delivery log."""
-        started, kind = self._clock.monotonic(), _header(request, "X-GitHub-Event")
+    def ready(self) -> bool:
+        return self._config.loaded.is_set() and self._finder.ready
+
+    async def handle(self, provider: str, request: web.Request) -> web.Response:
+        """The reply is for whoever reads the forge's delivery log."""
+        started, prefix = self._clock.monotonic(), f"X-{FORGE_NAMES[provider]}"
+        kind = _header(request, f"{prefix}-Event")
         try:
             async with asyncio.timeout(_DEADLINE):
-                status, (outcome, detail) = 200, await self._receive(kind, await _verified_document(request))
+                document = await _verified_document(provider, request)
+                status, (outcome, detail) = 200, await self._receive(provider, kind, document)
         except _Rejected as error:
             status, outcome, detail = error.status, "failed" if error.status >= 500 else "refused", str(error)
         except (KubeError, TimeoutError) as error:
@@ -62,31 +74,42 @@ class Receiver:
         WEBHOOKS.labels(outcome).inc()
         SECONDS.observe(self._clock.monotonic() - started)
         write = log.info if status == 200 else log.warning
-        write(f"webhook.{outcome}", kind=kind, delivery=_header(request, "X-GitHub-Delivery"), message=detail)
+        write(f"webhook.{outcome}", kind=kind, delivery=_header(request, f"{prefix}-Delivery"), message=detail)
         return web.Response(status=status, text=f"{outcome}: {detail}\n")
 
-    async def _receive(self, kind: str, document: bytes) -> tuple[str, str]:
+    async def _receive(self, provider: str, kind: str, document: bytes) -> tuple[str, str]:
         if not kind:
-            raise _Rejected(400, "there is no X-GitHub-Event header")
-        while not self._ready():
+            raise _Rejected(400, f"there is no X-{FORGE_NAMES[provider]}-Event header")
+        while not self.ready():
             await asyncio.sleep(0.02)
+        config = self._config.current.section(provider)
         try:
-            events = read_events(kind, document, self._config.current.github.host, self._clock.now())
+            if provider == GITEA:
+                events = read_news(kind, document, self._finder.audience(config))
+            else:
+                events = read_events(kind, document, config, self._clock.now())
         except NotRouted as reason:
             return Verdict.IGNORED, str(reason)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
-            raise _Rejected(400, f"not the payload of a GitHub {kind} event: {cause}") from None
+            raise _Rejected(400, f"not the payload of a {config.title} {kind} event: {cause}") from None
+        if isinstance(events, Hint):
+            await self._hints.write(events.stored(self._clock.time()))
+            return Verdict.STORED, f"the operator reads what has happened in {events.repository}"
         patience = _PATIENCE / len(events)
         results = [await self._dispatcher.dispatch(event, patience=patience) for event in events]
         verdict = min((result.verdict for result in results), key=list(Verdict).index)
         return verdict, "; ".join(dict.fromkeys(result.detail for result in results))
 
 
-async def _verified_document(request: web.Request) -> bytes:
+async def _verified_document(provider: str, request: web.Request) -> bytes:
     """Everything that the headers can settle comes before the body is read."""
-    if not (key := _secret()):
-        raise _Rejected(503, _NO_SECRET)
+    if provider == GITHUB and "X-Gitea-Event" in request.headers:  # it sends GitHub's headers too
+        raise _Rejected(400, "this address is GitHub's; point Gitea's webhook at /webhook/gitea")
+    if not (key := _secret(provider)):
+        raise _Rejected(503, _no_secret(provider))
+    if provider == GITEA and key == _secret(GITHUB):
+        raise _Rejected(503, "the receiver has one secret for Gitea and GitHub; give Gitea's webhook another")
     if (request.content_length or 0) > MAX_BODY:
         raise _Rejected(413, _TOO_LARGE)
     if not (signed := re.fullmatch(r"sha256=([0-9a-fA-F]{64})", request.headers.get("X-Hub-Signature-256", ""))):
@@ -109,9 +132,14 @@ async def _verified_document(request: web.Request) -> bytes:
 
 
 @ttl_cache(ttl=1)
-def _secret() -> str | None:
+def _secret(provider: str) -> str | None:
     """Reading its file each time would be a tenth of the work of a webhook."""
-    return secret("WEBHOOK_SECRET")
+    return secret(_SECRETS[provider])
+
+
+def _no_secret(provider: str) -> str:
+    way_out = f"set LOOPKEEPER_{_SECRETS[provider]} to the one that {FORGE_NAMES[provider]} has"
+    return f"the receiver has no webhook secret; {way_out}"
 
 
 def _header(request: web.Request, name: str) -> str:
@@ -121,26 +149,23 @@ def _header(request: web.Request, name: str) -> str:
 
 async def _alive(_: web.Request) -> web.Response:
     """A cloud's load balancer, such as GKE's, sends nothing to a port that does not answer this."""
-    return web.Response(text="loopkeeper takes webhooks at POST /webhook\n")
+    return web.Response(text="loopkeeper takes webhooks at POST /webhook and POST /webhook/gitea\n")
 
 
 async def _serve() -> None:
     required("LISTEN_ADDRESS")
     host, port = address("LISTEN_ADDRESS") or ("", 0)
-    if not secret("WEBHOOK_SECRET"):
-        log.warning("webhook.no_secret", message=_NO_SECRET)
+    if not any(map(_secret, _SECRETS)):
+        log.warning("webhook.no_secret", message=_no_secret(GITHUB))
     async with Kube.connect(connections=50) as kube, asyncio.TaskGroup() as tasks:
         config, sessions, clock = LiveConfig(kube), Sessions(kube), Clock()
         finder = FactFinder(kube, sessions, clock)
-
-        def ready() -> bool:
-            return config.loaded.is_set() and finder.ready
-
-        receiver = Receiver(config, Dispatcher(kube, config, finder, clock), ready, clock)
+        receiver = Receiver(kube, config, finder, clock)
         app = web.Application(client_max_size=MAX_BODY + 1)
         app.router.add_get("/", _alive)
-        app.router.add_post("/webhook", receiver.handle)
-        app.router.add_post("/webhook/", receiver.handle)
+        for provider, path in ((GITHUB, "/webhook"), (GITEA, "/webhook/gitea")):
+            for spelling in (path, f"{path}/"):
+                app.router.add_post(spelling, partial(receiver.handle, provider))
         runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=_DEADLINE)
         await runner.setup()
         try:
@@ -148,7 +173,7 @@ async def _serve() -> None:
             tasks.create_task(config.follow())
             tasks.create_task(sessions.follow())
             tasks.create_task(finder.follow())
-            await serve_health(ready)
+            await serve_health(receiver.ready)
         finally:
             await runner.cleanup()  # answers what it has accepted
 

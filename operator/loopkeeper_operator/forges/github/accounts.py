@@ -1,18 +1,18 @@
-"""Finds out, for `kubectl loop doctor`, which permissions the operator's credentials lack."""
+"""Who may do what on GitHub: the members of teams, people with a role, and the operator itself."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from cachetools import TTLCache
-
 from loopkeeper_api.runtime.clock import Clock
-from loopkeeper_operator.forge_errors import ForgeError, Refused
+from loopkeeper_operator.forge_errors import Refused
 from loopkeeper_operator.forges.github.client import GitHub
 from loopkeeper_operator.forges.github.credentials import App
-from loopkeeper_operator.forges.github.objects import Installation, Repository
-from loopkeeper_operator.forges.github.position import Access
+from loopkeeper_operator.forges.github.objects import Collaborator, Installation
+from loopkeeper_operator.forges.objects import Repository, User
+from loopkeeper_operator.forges.polling.accounts import Accounts, Group
+from loopkeeper_operator.forges.polling.position import Access
 
-_ASK_AGAIN = 3600
+_PERMISSION = {"write": "push", "maintain": "maintain", "admin": "admin"}
 
 
 @dataclass(frozen=True)
@@ -33,33 +33,35 @@ _READS = (
 _WRITES = {"issues": "Issues: write", "pull_requests": "Pull requests: write"}
 
 
-class Permissions:
-    """It tries each read once an hour. Only an App can learn whether it may write without writing."""
+class GitHubAccounts(Accounts):
+    for_teams = "check its spelling, and give the credentials Members: read (a classic token: read:org)"
+    for_roles = (
+        "give the credentials Metadata: read, from an account with write access (a classic token: repo, read:org)"
+    )
 
     def __init__(self, github: GitHub, clock: Clock) -> None:
+        super().__init__(clock)
         self._github = github
-        self._known: TTLCache[str, list[Access]] = TTLCache(10_000, _ASK_AGAIN, clock.monotonic)
 
-    def reconfigured(self) -> None:
-        self._known.clear()
+    async def team(self, team: str) -> Group:
+        org, slug = team.split("/")
+        members = self._github.each(org, f"/orgs/{org}/teams/{slug.lower()}/members", User)
+        return Group([member.login async for member in members])
 
-    async def lacking(self, repository: Repository, writes: bool) -> list[Access]:
+    async def role(self, repository: Repository, role: str) -> Group:
+        people = self._github.each(repository.owner_name, f"/repos/{repository.full_name}/collaborators", Collaborator)
+        return Group([each.login async for each in people if each.permissions.get(_PERMISSION[role])])
+
+    async def _lacking(self, repository: Repository, writes: bool) -> list[Access]:
+        """Only an App can learn whether it may write without writing."""
         name = repository.full_name
-        if (known := self._known.get(name)) is not None:
-            return known
-        try:
-            found = [
-                _lacks(name, r.permission, r.without_it, r.optional)
-                for r in _READS
-                if await self._refused(repository, r)
-            ]
-            if writes and isinstance(self._github.credentials, App):
-                granted = await self._granted(repository.owner_name)
-                missing = (permission for key, permission in _WRITES.items() if granted.get(key) != "write")
-                found += [_lacks(name, each, "nothing can be posted there", optional=False) for each in missing]
-        except ForgeError:  # the poll reports it
-            return []
-        self._known[name] = found
+        found = [
+            _lacks(name, r.permission, r.without_it, r.optional) for r in _READS if await self._refused(repository, r)
+        ]
+        if writes and isinstance(self._github.credentials, App):
+            granted = await self._granted(repository.owner_name)
+            missing = (permission for key, permission in _WRITES.items() if granted.get(key) != "write")
+            found += [_lacks(name, each, "nothing can be posted there", optional=False) for each in missing]
         return found
 
     async def _refused(self, repository: Repository, read: _Read) -> bool:

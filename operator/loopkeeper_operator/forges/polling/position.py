@@ -5,9 +5,10 @@ import json
 import structlog
 from pydantic import AwareDatetime, Field
 
+from loopkeeper_api.labels import POLLER_MAPS
 from loopkeeper_api.meta import Model
 from loopkeeper_api.runtime.kube import CONFIG_MAPS, Kube, KubeError
-from loopkeeper_operator.intake.facts import ACCOUNT, POLLER_MAP
+from loopkeeper_operator.intake.facts import ACCOUNT
 
 log = structlog.get_logger()
 
@@ -35,16 +36,16 @@ class Access(Model):
 class Positions:
     """By the repository's id, which outlasts a rename. It writes only what has changed."""
 
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, provider: str) -> None:
         self.known: dict[int, Position] = {}
-        self._kube, self._loaded = kube, False
+        self._kube, self._name, self._loaded = kube, POLLER_MAPS[provider], False
         self._data: dict[str, str] = {}
 
     async def load(self) -> None:
         """Once: nobody else writes it."""
         if self._loaded:
             return
-        self._data, self._loaded = (await self._kube.get(CONFIG_MAPS, POLLER_MAP) or {}).get("data", {}), True
+        self._data, self._loaded = (await self._kube.get(CONFIG_MAPS, self._name) or {}).get("data", {}), True
         for key, text in self._data.items():
             if key.startswith(_PREFIX):
                 try:
@@ -72,9 +73,9 @@ class Positions:
             return
         data = {name: value for name, value in (self._data | {key: text}).items() if value is not None}
         try:
-            await self._kube.patch(CONFIG_MAPS, POLLER_MAP, {"data": {key: text}})
+            await self._kube.patch(CONFIG_MAPS, self._name, {"data": {key: text}})
         except KubeError as error:
             if error.status != 404:
                 raise
-            await self._kube.create(CONFIG_MAPS, {"metadata": {"name": POLLER_MAP}, "data": data})
+            await self._kube.create(CONFIG_MAPS, {"metadata": {"name": self._name}, "data": data})
         self._data = data

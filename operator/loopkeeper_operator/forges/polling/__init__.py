@@ -1,0 +1,1 @@
+"""Reading a forge's repositories in turn, whichever forge it is."""
