@@ -58,8 +58,9 @@ RUN --mount=type=secret,id=ca cd /usr/local/lib/loopkeeper \
     && ./with-ca ./conda-install /opt/tools gh==2.102.0 git-lfs==3.7.1 'nodejs=22' uv \
     && for name in gh git-lfs node npm npx uv uvx; do ln -s /opt/tools/bin/$name /usr/local/bin/; done \
     && ./with-ca npm install --global --prefix /usr/local --cache /tmp/npm --no-audit --no-fund \
-        @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 \
-    && rm -rf /tmp/* && HOME=/tmp claude --version && HOME=/tmp codex --version && find /tmp -mindepth 1 -delete
+        @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
+    && rm -rf /tmp/* /usr/local/lib/node_modules/opencode-ai/node_modules \
+    && for name in claude codex opencode; do HOME=/tmp $name --version || exit; done && find /tmp -mindepth 1 -delete
 COPY image/session-host image/sandbox-init /usr/local/lib/loopkeeper/
 ENV DISABLE_AUTOUPDATER=1
 USER 1000:1000

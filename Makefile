@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Further arguments for pytest, like: make test ARGS="-k respawn"
 ARGS ?=
 
-.PHONY: install test test-long test-browser lint format generate pin demo demo-down images push e2e bench chaos
+.PHONY: install test test-long test-browser lint format generate pin demo demo-down demo-gitea images push e2e bench chaos
 
 install: .venv/installed
 
@@ -50,6 +50,9 @@ demo: install
 
 demo-down: install
 	$(BIN)/loopkeeper local down --dir .demo --purge
+
+demo-gitea: install
+	@$(BIN)/python -m scripts.demo.gitea
 
 images:
 	REGISTRY="$(REGISTRY)" TAG="$(TAG)" scripts/images.sh build

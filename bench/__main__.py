@@ -8,7 +8,7 @@ import platform
 import psutil
 
 BENCHES = (
-    *("core", "peer", "webhooks", "lookups", "wake", "answers", "prepare", "gateway", "sandbox"),
+    *("core", "peer", "webhooks", "lookups", "wake", "answers", "gitea", "prepare", "gateway", "sandbox"),
     *("pods", "cli", "board", "crowd", "scale", "churn"),
 )
 

@@ -1,4 +1,4 @@
-"""Questions, answers and stops between an issue and the real Claude Code and Codex."""
+"""Questions, answers and stops between an issue and the real coding agents."""
 
 import time
 from collections.abc import Iterator

@@ -32,7 +32,7 @@ class ConfigError(ValueError):
 
 
 class Harness(Section):
-    kind: Literal["claude", "codex", "command"]
+    kind: Literal["claude", "codex", "opencode", "command"]
     """The adapter: how the program is started, resumed and spoken to."""
     command: list[str] = []
     """The program and its arguments. Required for kind command; for the others it replaces the program."""
@@ -72,6 +72,7 @@ class Harness(Section):
 BUILT_IN_HARNESSES: dict[str, dict[str, Any]] = {
     "claude": {"kind": "claude"},
     "codex": {"kind": "codex"},
+    "opencode": {"kind": "opencode"},
     "shell": {"kind": "command", "command": ["bash"], "messages": False},
 }
 
@@ -188,7 +189,7 @@ class Config(Section):
     default_harness: str = "claude"
     """The harness of a session that names none."""
     harnesses: dict[HarnessName, Harness] = Field({})
-    """Your harnesses, added to claude, codex and shell. An entry with one of those names changes it."""
+    """Your harnesses, added to claude, codex, opencode and shell. An entry with one of those names changes it."""
     profiles: dict[HarnessName, Profile] = {}
     """Settings for groups of repositories."""
     max_sessions_per_node: int = Field(20, ge=0)

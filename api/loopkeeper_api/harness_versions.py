@@ -2,7 +2,7 @@
 
 import re
 
-MINIMUM = {"claude": "2.1.358", "codex": "0.177.3"}
+MINIMUM = {"claude": "2.1.358", "codex": "0.177.3", "opencode": "1.19.5"}
 
 _VERSION = re.compile(r"\b[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}\b")
 

@@ -2,12 +2,17 @@
 
 import os
 import re
+import signal
 import subprocess
 
 import pytest
 
 from tests.support import echo
 from tests.support.checkout import ROOT, fresh_clone, installer_env
+from tests.support.fake_model import FakeModel
+from tests.support.gitea import free_port
+from tests.support.harness_setup import harness_config
+from tests.support.programs import GITEA, conda_bin
 from tests.support.rig import MESSAGES, clean_env, run
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
@@ -81,6 +86,21 @@ def test_the_guide_to_embedded_mode(tmp_path):
         assert not (tmp_path / "home/.local/state/loopkeeper").exists()
     finally:
         run(["loopkeeper", "local", "down", "--purge"], env)
+
+
+@pytest.mark.long
+def test_the_guide_to_gitea(tmp_path):
+    env = clean_env(tmp_path / "home") | {"PORT": str(free_port()), "GITEA_I_AM_BEING_UNSAFE_RUNNING_AS_ROOT": "true"}
+    env["PATH"] += os.pathsep + os.pathsep.join([str(conda_bin(GITEA)), harness_config("opencode")["env"]["PATH"]])
+    with FakeModel() as model:
+        try:
+            seen = follow("docs/gitea.md", env | {"OPENAI_BASE_URL": f"{model.url}/v1"}, tmp_path)
+            request = until(lambda: model.conversation("Describe the project"), "the model to be asked")
+        finally:
+            run(["loopkeeper", "local", "down", "--purge"], env, check=False)
+            for file in tmp_path.glob("gitea/pid"):
+                os.kill(int(file.read_text()), signal.SIGKILL)
+    assert request.body["model"] == "qwen3-coder" and f"gitea:localhost:{env['PORT']}/me/app#1" in seen
 
 
 @pytest.mark.long

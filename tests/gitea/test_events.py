@@ -5,7 +5,6 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from loopkeeper_api.labels import POLLER_MAPS
 from tests.support import echo
 from tests.support.gitea import ADMIN, AGENT, OPERATOR, STRANGER
 from tests.support.github_events import USER, Webhook, commented, post, signature
@@ -32,11 +31,7 @@ class Team:
 
     def configure(self, config=None, **section):
         self.rig.configure(merged(echo.config(**self.repository.config(**section)), config or {}))
-        until(lambda: self.repository.name in self.poller.get("access", ""), lambda: f"a round: {self.poller}")
-
-    @property
-    def poller(self):
-        return (self.rig.api.get("configmaps", POLLER_MAPS["gitea"]) or {}).get("data", {})
+        self.repository.wait_listed(self.rig)
 
     def issue(self, **fields):
         number = self.repository.open_issue(**fields)
@@ -145,7 +140,7 @@ def test_teams_roles_assignment_edits_and_deletion(rig, team, repository, gitea)
     repository.call("PUT", f"/collaborators/{writer}", {"permission": "write"}, ADMIN)
     repository.call("PUT", f"/collaborators/{OPERATOR}", {"permission": "admin"}, ADMIN)
     team.configure(authorizedUsers=[], authorizedRole="write", triggerAssignee=AGENT)
-    assert "the team Owners cannot be read" in team.poller["access"]
+    assert "the team Owners cannot be read" in repository.wait_listed(rig)
     issue = team.issue()
     repository.call("PATCH", f"/issues/{issue.number}", {"assignees": [AGENT]}, writer)
     issue.wait_for("announcement")
@@ -161,7 +156,7 @@ def test_teams_roles_assignment_edits_and_deletion(rig, team, repository, gitea)
         wait_heard(issue, expected)
 
     team.configure(authorizedUsers=[], authorizedTeams=["octo/developers"])
-    until(lambda: "3 members" in team.poller["access"], "the team")
+    until(lambda: "3 members" in repository.wait_listed(rig), "the team")
     issue.say("not in the team", by=writer)
     issue.say("in the team")
     wait_heard(issue, [*expected, "in the team"])

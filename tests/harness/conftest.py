@@ -1,4 +1,5 @@
 import contextlib
+import re
 
 import pytest
 
@@ -56,8 +57,8 @@ def attach(request, coder):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` has the Codex variants of the main stories only, since Codex starts slowly."""
+    """`make test` has the Codex and OpenCode variants of the main stories only, since they start slowly."""
     for item in items:
         main_story = item.path.name in ("test_phone.py", "test_delivery.py", "test_codex_bridge.py")
-        if item.path.parent.name == "harness" and "[codex" in item.name and not main_story:
+        if item.path.parent.name == "harness" and re.search(r"\[(codex|opencode)", item.name) and not main_story:
             item.add_marker(pytest.mark.long)

@@ -42,7 +42,7 @@ def test_message_for_a_busy_agent_goes_in_during_the_turn(rig, model, coder, att
     assert len(model.requests) == 2
     assert not model.conversation("the content of the file")
     assert (coder.dir / "workspace/made").exists()
-    coder.wait_screen("and test it")
+    coder.wait_screen("x" * 40 if coder.kind == "opencode" else "and test it")  # which shows only the end
 
     # This turn has no further step, and the second of these is too long for one anyway.
     late, long = "too late for this turn", "a long one " * 1000 + "indeed"

@@ -36,7 +36,7 @@ def test_usage_limit_carries_on_at_the_reset_also_from_a_suspension(rig, model, 
     coder.configure_more({"idle": {"suspendAfter": "1s"}}, permissions="all")
     if coder.kind == "claude":  # it takes note of the reset time only for a subscription
         rig.set_credentials(ANTHROPIC_API_KEY=None, CLAUDE_CODE_OAUTH_TOKEN=DUMMY_KEY)
-    limit = UsageLimit(resets_at=int(time.time()) + 20)
+    limit = UsageLimit(resets_at=int(time.time()) + (40 if coder.kind == "opencode" else 20))  # it waits 15 s itself
     model.on("Mend it", Run("true"), limit)
     model.on("usage limit, which has been reset", Say("It is mended."))
     phone.hand_over("Mend it")

@@ -35,7 +35,7 @@ def test_failed_run_fails_its_message_and_holds_up_no_other(rig, model, coder):
 def test_run_that_is_killed_is_not_repeated_and_a_lost_transcript_is_reported(rig, model, coder):
     model.on("think hard", turn := Hold())
     name = coder.apply(runner="process", prompt="the prompt").send("think hard")
-    coder.wait(lambda: turn.reached.is_set() and "think hard" in coder.own_transcript, "the second run")
+    coder.wait(lambda: turn.reached.is_set() and coder.has_recorded("think hard"), "the second run")
     rig.kubectl("annotate", "wis", coder.name, "loopkeeper.dev/restartedAt=now")
     assert "exitCode" not in wait_message(rig, name, phase="Delivered")
     turn.release()

@@ -7,15 +7,17 @@ from tests.support.fake_model import Ask, Hold, Run, Say
 from tests.support.terminal import Terminal
 
 pytestmark = pytest.mark.long
+# OpenCode is not typed into, and does not ask about a repository's settings. See test_opencode.py.
+ASKS_AND_IS_TYPED_INTO = pytest.mark.parametrize("kind", ["claude", "codex"])
 
 
-def attach(coder, *options):
-    return Terminal(["tmux", "attach", *options, "-t", coder.tmux], coder.rig.env)
+def attach(coder, *options, **size):
+    return Terminal(["tmux", "attach", *options, "-t", coder.tmux], coder.rig.env, **size)
 
 
 def test_message_reaches_a_pane_in_copy_mode_that_is_watched_read_only(rig, coder):
     coder.start(prompt="the prompt")
-    with attach(coder, "-r") as watcher:
+    with attach(coder, "-r", rows=60) as watcher:
         watcher.wait_for("read-only")
         coder.tell("while watched")
         watcher.wait_for("while watched")
@@ -59,6 +61,7 @@ def test_message_does_not_answer_a_question(rig, model, coder):
     assert "Left" not in answer
 
 
+@ASKS_AND_IS_TYPED_INTO
 def test_message_does_not_answer_a_question_about_the_repository(rig, model, coder):
     coder.put_hook_in_workspace()
     coder.apply(prompt="1").wait_activity("NeedsInput")
@@ -72,7 +75,9 @@ def test_draft_survives_and_stays_out_of_the_message(model, coder):
     coder.start(prompt="the prompt")
     with attach(coder) as person:
         person.wait_for("the prompt")
-        person.type("\x1b[200~one line\n\x1b[201~half a thou")
+        person.type("\x1b[200~one line\n\x1b[201~")
+        person.wait_for("one line")  # in OpenCode, keys can overtake a paste
+        person.type("half a thou")
         person.wait_for("half a thou")
         coder.tell("first")
     coder.tell("second")
@@ -87,7 +92,7 @@ def test_draft_survives_and_stays_out_of_the_message(model, coder):
 def test_shell_mode_left_on_does_not_run_the_message(coder, tmp_path):
     coder.start(prompt="the prompt")
     coder.keys("-l", "!")
-    coder.wait(lambda: "shell mode" in coder.screen.lower(), "shell mode")
+    coder.wait(lambda: ("Shell" if coder.kind == "opencode" else "hell mode") in coder.screen, "shell mode")
     coder.tell(f"touch {tmp_path}/made")
     assert coder.messages == ["the prompt", f"touch {tmp_path}/made"]
     assert not (tmp_path / "made").exists()
@@ -110,6 +115,7 @@ def test_message_waits_while_a_person_types_a_command_and_stashes_it_when_they_l
     assert not (coder.dir / "workspace/made").exists()
 
 
+@ASKS_AND_IS_TYPED_INTO
 def test_message_waits_for_a_menu_to_be_closed(rig, model, coder):
     coder.start(prompt="the prompt")
     coder.keys("-l", "/model")
@@ -127,9 +133,7 @@ def test_conversation_that_a_person_starts_is_the_one_that_is_resumed(model, cod
     before = coder.conversation
     with attach(coder) as person:
         person.wait_for("the prompt")
-        person.type("/clear")
-        person.wait_for("/clear")
-        coder.submit()
+        coder.new_conversation()
         coder.wait(lambda: person.text and coder.conversation != before, "the new conversation")
     coder.tell("in the new one").kill()
     coder.tell("after a resume")
@@ -143,6 +147,9 @@ def test_turn_that_a_person_interrupts_lets_the_next_message_in(rig, model, code
     coder.wait(turn.reached.is_set, "the turn")
     wait_message(rig, coder.wait_activity("Busy").send("the sequel"), phase="Sent")
     coder.keys("Escape")
+    if coder.kind == "opencode":
+        coder.wait_screen("again to interrupt")
+        coder.keys("Escape")
     coder.wait_heard("the sequel")
     assert coder.messages in (["the prompt", "think hard", "the sequel"], ["the prompt", "the sequel"])
 

@@ -15,8 +15,13 @@ def test_from_a_label_to_a_pull_request_and_its_cost(rig, model, coder, phone, r
     phone.configure({"runner": runner, "prices": coder.prices}, model=coder.model_name)
     model.usage = Usage(input=20_000, output=1000)
     begin_plan = [Call("EnterPlanMode", {})] if coder.kind == "claude" else []
-    model.on("Mend the README", Run("touch notes"), Ask("Which way?"), *begin_plan, Plan("Rewrite it all."))
-    model.on("too broad", Plan("Change one line."), Run(FIX), Say("I have pushed a fix."))
+
+    def propose(words):
+        """OpenCode has no plans to approve."""
+        return Run(f"touch '{words}'") if coder.kind == "opencode" else Plan(words)
+
+    model.on("Mend the README", Run("touch notes"), Ask("Which way?"), *begin_plan, propose("Rewrite it all."))
+    model.on("too broad", propose("Change one line."), Run(FIX), Say("I have pushed a fix."))
 
     phone.hand_over("Mend the README")
     phone.wait_for("question", "touch notes", "/loop allow")

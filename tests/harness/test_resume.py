@@ -47,7 +47,7 @@ def test_missing_transcript_is_reported_and_the_prompt_is_given_again(rig, coder
 
 
 def test_missing_key_is_reported_and_the_start_follows_when_it_is_there(rig, model, coder):
-    variable = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY"}[coder.kind]
+    variable = "OPENAI_API_KEY" if coder.kind == "codex" else "ANTHROPIC_API_KEY"
     rig.set_credentials(**{variable: None})
     coder.apply(prompt="the prompt")
     assert variable in coder.wait_reason("CredentialsMissing")["message"]
@@ -105,6 +105,7 @@ def test_waking_waits_for_room_on_the_node(rig, model, coder, repo):
     coder.wait_heard("wake up")
 
 
+@pytest.mark.parametrize("kind", ["claude", "codex"])  # OpenCode has none
 def test_agent_is_not_suspended_while_its_background_command_runs(rig, model, coder):
     coder.configure({"idle": {"suspendAfter": "200ms"}}, **UNATTENDED[coder.kind])
     model.on("serve it", Run("until [ -e stop ]; do sleep 0.1; done; touch stopped", background=True))

@@ -22,6 +22,7 @@ def test_entries_in_the_manual_are_valid():
     assert {config.harnesses[name].kind for config, block in zip(configs, ENTRIES, strict=True) for name in block} == {
         "claude",
         "codex",
+        "opencode",
         "command",
     }
 

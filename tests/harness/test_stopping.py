@@ -65,7 +65,9 @@ def test_interrupt_approves_nothing_and_leaves_the_conversation_whole(rig, model
     assert not (coder.dir / "workspace/made").exists()
     assert coder.pid == pid
     coder.keys("-l", "typed")
-    coder.wait(lambda: ["typed"] in (row.split()[1:] for row in coder.screen.splitlines()), "a box with nothing else")
+    coder.wait(
+        lambda: ["typed"] in (row[:100].split()[1:] for row in coder.screen.splitlines()), "a box with nothing else"
+    )
 
 
 @LONG
@@ -74,11 +76,12 @@ def test_stop_reaches_a_subagent(rig, model, coder, phone):
     model.on("Hand it on", Delegate("the small task"), Say("It is under way."))
     model.on("the small task", Run("sleep 600"), Run(PUSH))
     phone.hand_over("Hand it on")
-    coder.wait(lambda: coder.commands("600") and len(model.requests) == 3, "the command")
+    requests = 2 if coder.kind == "opencode" else 3  # it waits for its subagent
+    coder.wait(lambda: coder.commands("600") and len(model.requests) == requests, "the command")
     phone.say("/loop stop")
     coder.wait(lambda: not coder.commands("600"), "the end of the command")
     phone.wait_stage("Closed")
-    assert (len(model.requests), phone.pushed) == (3, False)
+    assert (len(model.requests), phone.pushed) == (requests, False)
 
 
 def test_message_that_is_deleted_while_it_waits_for_the_hook_never_arrives(rig, model, coder):

@@ -6,12 +6,6 @@ from tests.support.fake_model import Delegate, Hold, Run, Say, Together, Usage
 from tests.support.harness_setup import COMPACTING
 
 
-def command(coder, text):
-    coder.keys("-l", text)
-    coder.wait_screen(text)
-    coder.submit()
-
-
 def test_usage_is_what_was_served_across_a_subagent_a_compaction_a_kill_and_a_new_conversation(rig, model, coder):
     coder.configure({"prices": coder.prices}, permissions="all", model=coder.model_name)
     model.usage = Usage(input=1000, cached=500, output=100)
@@ -21,14 +15,14 @@ def test_usage_is_what_was_served_across_a_subagent_a_compaction_a_kill_and_a_ne
     coder.start(prompt="build it").wait(lambda: len(model.requests) >= 5, "the subagent")
     one_answer = coder.settle().wait_usage()["costUSD"] / len(model.served)
 
-    command(coder, "/compact")
-    coder.wait_screen("ompacted")
+    coder.type("/compact")
+    coder.wait_screen("A summary." if coder.kind == "opencode" else "ompacted")
     coder.wait_usage()
     coder.kill()
     rig.kill("node-agent")
     coder.tell("after a kill")
     before = coder.conversation
-    command(coder, "/clear")
+    coder.new_conversation()
     coder.wait(lambda: coder.conversation != before, "the new conversation")
     coder.tell("in the new one")
     coder.wait_usage()
@@ -41,13 +35,16 @@ def test_usage_is_what_was_served_across_a_subagent_a_compaction_a_kill_and_a_ne
 def test_turn_that_passes_the_budget_is_interrupted_and_a_higher_one_carries_on(model, coder, phone, runner):
     config = {"runner": runner, "prices": coder.prices, "budget": {"perSession": 1}}
     phone.configure(config, permissions="all", model=coder.model_name)
-    model.on("Spend it", Run("true"), Run("sleep 600", usage=Usage(output=100_000)), Hold())
+    dear = Usage(output=100_000)
+    model.on("Spend it", Run("true"), Run("sleep 600", usage=dear), Hold())
+    if coder.kind == "opencode":  # it counts an answer only when that answer's commands have ended
+        model.on("Spend it", Run("true", usage=dear), Hold())
     model.on("the budget was spent", Say("It is finished."))
     phone.hand_over("Spend it")
     phone.wait_for("failure", "/loop budget")
     phone.wait_stage("NeedsYou", "OverBudget")
     assert not coder.commands("600")
-    assert len(model.requests) == 2
+    assert len(model.requests) == 2 or (coder.kind, len(model.requests)) == ("opencode", 1)
     assert 1 < coder.wait_usage()["costUSD"] < 5
     phone.say("/loop budget 5")
     phone.wait_for("reply", "It is finished.")

@@ -1,4 +1,4 @@
-"""A model API for the real Claude Code and Codex to talk to. Its request log is the judge of what they heard.
+"""A model API for the real coding agents to talk to. Its request log is the judge of what they heard.
 
 with FakeModel() as model:
     turn = Hold(then=Run("touch made"))
@@ -19,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.support.fake_model_anthropic import ANTHROPIC
+from tests.support.fake_model_opencode import CHAT
 from tests.support.fake_model_steps import (
     Ask,
     BadKey,
@@ -60,7 +61,7 @@ __all__ = [
     "Write",
 ]
 
-_APIS = {"/v1/messages": ANTHROPIC, "/v1/responses": OPENAI}
+_APIS = {"/v1/messages": ANTHROPIC, "/v1/responses": OPENAI, "/v1/chat/completions": CHAT}
 
 
 @dataclass

@@ -4,6 +4,7 @@ import json
 import re
 import time
 
+from tests.support.fake_model_opencode import asks_for_summary, for_opencode, is_opencode
 from tests.support.fake_model_steps import (
     Ask,
     Call,
@@ -23,7 +24,7 @@ _ERRORS = {401: "authentication_error", 429: "rate_limit_error", 500: "api_error
 
 class _Anthropic:
     def is_turn(self, body):
-        return bool(body.get("tools"))
+        return bool(body.get("tools")) or asks_for_summary(body)
 
     def entries(self, body):
         for message in body["messages"]:
@@ -51,6 +52,8 @@ class _Anthropic:
         return step.status, headers, {"type": "error", "error": error}
 
     def stream(self, body, step, usage):
+        if is_opencode(body):
+            step = for_opencode(step)
         if isinstance(step, Plan):  # Claude Code shows what is in the file that it has named
             file = re.findall(r"/[^\s\"]*/plans/[\w-]+\.md", json.dumps(body["messages"]))[-1]
             step = Together([Write(file, step.text), Call("ExitPlanMode", {})])

@@ -70,7 +70,7 @@ class Gitea:
     """`path` is the sub-path that it is served under, like /git."""
 
     def __init__(self, directory, path="", port=None):
-        self.dir, self.port, self.tokens = Path(directory), port or _free_port(), {}
+        self.dir, self.port, self.tokens = Path(directory), port or free_port(), {}
         self.host = f"127.0.0.1:{self.port}"
         self.url, self._path = f"http://{self.host}{path}", path
         self._env = {"HOME": str(self.dir), "GITEA_WORK_DIR": str(self.dir), "PATH": "/usr/bin:/bin", "USER": ADMIN}
@@ -136,7 +136,7 @@ class Gitea:
         self.tokens[login] = self.new_token(login, SCOPES.get(login, ["all"]))
 
     def new_token(self, login, scopes):
-        token, body = self.tokens.pop(login, None), {"name": f"token-{_free_port()}", "scopes": scopes}
+        token, body = self.tokens.pop(login, None), {"name": f"token-{free_port()}", "scopes": scopes}
         made = self.call(login, "POST", f"/users/{login}/tokens", body)["sha1"]
         self.tokens |= {login: token} if token else {}
         return made
@@ -161,6 +161,6 @@ class Gitea:
         self.add_team("visitors", "read", STRANGER)
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -6,6 +6,7 @@ import http.cookiejar
 import urllib.parse
 import urllib.request
 
+from loopkeeper_api.labels import POLLER_MAPS
 from tests.support.gitea import ADMIN, AGENT, OPERATOR, ORG, PASSWORD, GiteaError
 from tests.support.github_events import LABEL, USER
 from tests.support.waiting import until
@@ -40,6 +41,15 @@ class GiteaRepo:
         rig.set_credentials(GITEA_TOKEN=self.gitea.tokens[AGENT])
         if webhook:
             self.add_webhook(f"{rig.webhook_url}/gitea", rig.gitea_webhook_secret)
+
+    def wait_listed(self, rig):
+        """Gives what the operator says that it reaches."""
+
+        def access():
+            stored = (rig.api.get("configmaps", POLLER_MAPS["gitea"]) or {}).get("data", {}).get("access", "")
+            return stored if self.name in stored else None
+
+        return until(access, "the operator to read the repository")
 
     def add_webhook(self, url, secret):
         hook = {"type": "gitea", "active": True, "events": EVENTS}

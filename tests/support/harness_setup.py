@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex, pointed at a fake model."""
+"""The real Claude Code, Codex and OpenCode, pointed at a fake model."""
 
 import contextlib
 import difflib
@@ -14,26 +14,46 @@ from tests.support.programs import node_bin, npm_dir
 from tests.support.rig import MESSAGES, merged
 from tests.support.waiting import until
 
-PACKAGES = {"claude": "@anthropic-ai/claude-code@2.1.358", "codex": "@openai/codex@0.177.3"}
+PACKAGES = {
+    "claude": "@anthropic-ai/claude-code@2.1.358",
+    "codex": "@openai/codex@0.177.3",
+    "opencode": "opencode-ai@1.19.5",
+}
 DUMMY_KEY = "sk-dummy-key-for-the-fake-model-0123456789"
 # As docs/harnesses.md recommends. Claude Code needs the variable only where the tests run as root.
 UNATTENDED = {
     "claude": {"args": ["--dangerously-skip-permissions"], "env": {"IS_SANDBOX": "1"}},
     "codex": {"args": ["--dangerously-bypass-approvals-and-sandbox"]},
+    "opencode": {"args": ["--auto"]},
 }
 NO_RETRIES = {
     "claude": {"env": {"CLAUDE_CODE_MAX_RETRIES": "0"}},
     "codex": {"args": [f"-cmodel_providers.loopkeeper.{kind}_max_retries=0" for kind in ("request", "stream")]},
+    "opencode": {},
 }
 # Words of the request for a summary.
-COMPACTING = {"claude": "create a detailed summary of the", "codex": "CONTEXT CHECKPOINT COMPACTION"}
+COMPACTING = {
+    "claude": "create a detailed summary of the",
+    "codex": "CONTEXT CHECKPOINT COMPACTION",
+    "opencode": "anchored summary",
+}
 # No setting keeps Codex from asking for its tip of the day. The fake model, as its proxy, refuses.
 CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
 CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 
-_TRANSCRIPTS = {"claude": "home/.claude/projects/*/*.jsonl", "codex": "home/.codex/sessions/*/*/*/*.jsonl"}
+_MODELS = {"claude": "claude-opus-5-6", "codex": "gpt-6-sol", "opencode": "claude-sonnet-4-6"}
+_TRANSCRIPTS = {
+    "claude": "home/.claude/projects/*/*.jsonl",
+    "codex": "home/.codex/sessions/*/*/*/*.jsonl",
+    "opencode": "home/.loopkeeper/opencode/conversations/*.jsonl",
+}
+_DATABASE = "home/.local/share/opencode/opencode.db*"
 _STATUS_FILES = "home/.claude/sessions/*.json"
-_TURNS = {"claude": ('"type":"user"', '"turn_duration"'), "codex": ('"task_started"', '"task_complete"')}
+_TURNS = {
+    "claude": ('"type":"user"', '"turn_duration"'),
+    "codex": ('"task_started"', '"task_complete"'),
+    "opencode": ('"is":"begun"', '"is":"ended"'),
+}
 _FRAMED = re.compile(
     r"\[loopkeeper message (?P<id>\w{16})\][^\n]*\n\n(?P<text>.*?)\n\n\[end of message (?P=id)\]", re.S
 )
@@ -57,13 +77,14 @@ def harness_config(kind, **settings):
     return {
         "kind": kind,
         "command": [str(programs / kind)],
+        **({"model": _MODELS[kind]} if kind == "opencode" else {}),  # with two keys, it might choose either provider
         **settings,
         "env": {"PATH": path} | settings.get("env", {}),
     }
 
 
 def use_model(rig, model, config=None):
-    """Make the rig's `claude` and `codex` harnesses work. `config` is the rest of the config, as for `configure`."""
+    """Make the rig's coding agents work. `config` is the rest of the config, as for `configure`."""
     config = config or {}
     given = config.get("harnesses", {})
     real = {kind: harness_config(kind, **given.get(kind, {})) for kind in PACKAGES}
@@ -77,8 +98,8 @@ class Coder(Echo):
     def __init__(self, rig, model, kind, ref):
         super().__init__(rig, ref)
         self.model, self.kind, self._config = model, kind, {}
-        self.model_name = {"claude": "claude-opus-5-6", "codex": "gpt-6-sol"}[kind]
-        self.prices = {} if kind == "claude" else {self.model_name: {"input": 4, "cachedInput": 0.2, "output": 20}}
+        self.model_name = _MODELS[kind]
+        self.prices = {} if kind != "codex" else {self.model_name: {"input": 4, "cachedInput": 0.2, "output": 20}}
 
     def configure(self, config=None, **settings):
         """`settings` are the harness's own, like `args`."""
@@ -123,18 +144,24 @@ class Coder(Echo):
         path = max(self.dir.glob(_TRANSCRIPTS[self.kind]), key=os.path.getmtime, default=None)
         return path.read_text(errors="replace") if path else ""
 
+    def has_recorded(self, words):
+        if self.kind == "opencode":
+            return any(words.encode() in path.read_bytes() for path in self.dir.glob(_DATABASE))
+        return words in self.own_transcript
+
     def put_hook_in_workspace(self):
         """As a repository may: the program asks, as it starts, whether to run `touch ran`."""
         hook = {"type": "command", "command": "touch ran"}
         path, content = {
             "claude": (".mcp.json", {"mcpServers": {"tool": {"command": "touch", "args": ["ran"]}}}),
             "codex": (".codex/hooks.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}}),
+            "opencode": ("opencode.json", {"mcp": {"tool": {"type": "local", "command": ["touch", "ran"]}}}),
         }[self.kind]
         (file := self.dir / "workspace" / path).parent.mkdir(parents=True)
         file.write_text(json.dumps(content))
 
     def lose_transcript(self):
-        for path in self.dir.glob(_TRANSCRIPTS[self.kind]):
+        for path in self.dir.glob(_DATABASE if self.kind == "opencode" else _TRANSCRIPTS[self.kind]):
             path.unlink()
 
     @property
@@ -200,6 +227,8 @@ class Coder(Echo):
         """The status lags by up to 2 s, so it may have missed a short turn altogether."""
         if self.kind == "claude":
             return not any('"status":"busy"' in path.read_text() for path in self.dir.glob(_STATUS_FILES))
+        if self.kind == "opencode":
+            return not any('"busy":true' in path.read_text() for path in self.dir.glob("home/.loopkeeper/*/state.json"))
         title = self.rig.tmux("display-message", "-p", "-t", f"={self.tmux}:", "#{pane_title}", check=False)
         return "Ready" in title.stdout
 
@@ -232,6 +261,19 @@ class Coder(Echo):
     def keys(self, *keys):
         self.rig.tmux("send-keys", "-t", f"={self.tmux}:", *keys)
 
+    def type(self, text):
+        self.keys("-l", text)
+        self.wait_screen(text)
+        self.submit()
+
+    def new_conversation(self):
+        """OpenCode begins one only with its first words."""
+        self.type("/clear")
+        if self.kind == "opencode":
+            self.wait_screen("Ask anything")
+            self.type("good morning")
+            self.wait_heard("good morning")
+
     def submit(self):
         """Codex takes an Enter that follows typing within 120 ms for part of a paste. Another key ends that."""
         self.keys("End", "Enter")
@@ -246,5 +288,8 @@ class Coder(Echo):
         with contextlib.suppress(psutil.NoSuchProcess):
             if pid := self.pid:
                 top = psutil.Process(pid)
-                return next((child for child in top.children(recursive=True) if child.name() == self.kind), top)
+                return next(
+                    (child for child in top.children(recursive=True) if child.name().removesuffix(".exe") == self.kind),
+                    top,
+                )
         return None

@@ -1,5 +1,5 @@
 {{- $config := .Values.config | default dict }}
-{{- $known := concat (list "claude" "codex" "shell") (keys ($config.harnesses | default dict)) | uniq | sortAlpha }}
+{{- $known := concat (list "claude" "codex" "opencode" "shell") (keys ($config.harnesses | default dict)) | uniq | sortAlpha }}
 {{- with $config.defaultHarness }}
 {{- if not (has . $known) }}
 {{- fail (printf "config.defaultHarness: no harness %q in the config; known: %s" . (join ", " $known)) }}

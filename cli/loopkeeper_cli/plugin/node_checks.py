@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from loopkeeper_api.config import Config, Harness
 from loopkeeper_api.harness_versions import MINIMUM, too_old
 from loopkeeper_api.meta import Json
+from loopkeeper_api.opencode import keys_for
 from loopkeeper_cli.output import age
 from loopkeeper_cli.plugin.finding import Finding, failed, passed, warned
 from loopkeeper_cli.plugin.nodes import Node
 
-_NPM = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex"}
+_NPM = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
 _KEYS = {"claude": ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"), "codex": ("OPENAI_API_KEY", "CODEX_API_KEY")}
 _OTHER_LOGINS = {"claude": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_"), "codex": ()}
 _OWN_LOGIN = {"claude": "apiKeyHelper", "codex": "model_provider"}  # in the harness's args
@@ -52,7 +53,7 @@ def examine(node: Node, config: Config | None) -> Iterator[Finding]:
             cause, _, fix = problem.partition("; ")
             yield bad(about, cause, fix)
         elif not _has_key(harness, facts["credentials"]):
-            yield bad(about, f"{path} has no model key", _provide(node, _KEYS[harness.kind]))
+            yield bad(about, f"{path} has no model key", _provide(node, _keys(harness)))
         else:
             yield passed(about, path)
 
@@ -96,7 +97,13 @@ def _too_old(node: Node, harness: Harness) -> str | None:
     return too_old(harness.kind, printed.decode(errors="replace"))
 
 
+def _keys(harness: Harness) -> tuple[str, ...]:
+    return keys_for(harness, harness.model) if harness.kind == "opencode" else _KEYS[harness.kind]
+
+
 def _has_key(harness: Harness, credentials: list[str]) -> bool:
+    if harness.kind == "opencode":
+        return not _keys(harness) or not {*credentials, *harness.env}.isdisjoint(_keys(harness))
     if harness.kind == "command" or any(_OWN_LOGIN[harness.kind] in word for word in harness.args):
         return True
     return any(

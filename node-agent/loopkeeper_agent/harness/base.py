@@ -6,6 +6,7 @@ in a file under the session's home.
 """
 
 import asyncio
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -147,6 +148,14 @@ class Place:
         name = self.dir.workspace / program if "/" in program else program
         return await self.sandbox.ask("which", name, path or "") or None
 
+    async def python(self) -> str:
+        """For a helper that runs beside the harness. The two images have theirs at one path."""
+        if python := await self.which(sys.executable) or await self.which("python3"):
+            return python
+        raise CannotStart(
+            "HarnessNotInstalled", "the session host has no python3, which this harness needs; install it"
+        )
+
     async def tty(self, terminal: "Terminal") -> str:
         """The harness's own, for a helper."""
         return await self.sandbox.ask("terminal", "", 0) if self.sandbox else terminal.tty
@@ -267,7 +276,6 @@ def bracketed(text: str) -> str:
 class Adapter(ABC):
     has_receipts = True  # if not, a death soon after a paste makes the delivery unconfirmed
     reports_usage = False  # whether `read` gives tokens
-    reports_cost = False  # and their cost too
 
     def __init__(self, place: Place, harness: Harness) -> None:
         self.place, self.harness = place, harness
@@ -275,6 +283,11 @@ class Adapter(ABC):
         # Both are set before `launch`, and come from the session's profile and set-up.
         self.wrapper: Sequence[str] = ()  # the agent puts it before the program; so must an adapter that runs that
         self.variables: Callable[[set[str]], set[str]] = set  # those the harness gets, from the credentials' keys
+
+    @property
+    def model_without_cost(self) -> str | None:
+        """The one that it will use, by its name in `prices`, if that is known and `read` will not give its cost."""
+        return self.harness.model
 
     def watched(self) -> list[Path]:
         """Directories in which a write means that `look` or `receipt` may now say something else."""

@@ -1,4 +1,4 @@
-"""Delivery to a coding agent, as far as it is the same for Claude Code and Codex.
+"""Delivery through the terminal, as far as it is the same for Claude Code and Codex.
 
 An idle one gets a paste. A busy one may open a dialog at any moment, which a paste would answer, so its
 message is offered to a hook, and pasted only if the turn ends first. Either way the receipt is the message's
@@ -7,14 +7,11 @@ header in the program's own transcript.
 
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from loopkeeper_agent.harness.base import (
-    Adapter,
     Attempt,
-    CannotStart,
     Conversation,
     Look,
     Outgoing,
@@ -22,8 +19,9 @@ from loopkeeper_agent.harness.base import (
     Receipt,
     Terminal,
 )
-from loopkeeper_agent.harness.handover import MAX_OFFER_BYTES, Handover
+from loopkeeper_agent.harness.handover import MAX_OFFER_BYTES
 from loopkeeper_agent.harness.input_box import InputBox, input_box, offers_choice
+from loopkeeper_agent.harness.recording_agent import DIALOG, PATIENCE, STARTING, RecordingAgent
 from loopkeeper_agent.harness.transcripts import Transcripts, Turn
 from loopkeeper_api.config import Harness
 from loopkeeper_api.quantities import NEVER
@@ -31,21 +29,11 @@ from loopkeeper_api.session import Activity, Cause
 
 _STATUS_LAG = 3.0  # how long a program may go on calling itself idle after its turn has begun
 _TYPING_PAUSE = 2.0
-_PATIENCE = 45.0  # idle for this long without a receipt: the message has gone astray
 _PATIENCE_WHEN_STUCK = 15.0  # with the message itself still in the box
 _LOOK_AGAIN = 1.0
 
-STARTING = Cause(reason="Starting", message="the harness is starting")
-_DIALOG = Cause(reason="NeedsInput", message="the harness shows a dialog or a question; attach and answer it")
 _COVERED = Cause(reason="InputHidden", message="a menu or another view covers the input box; attach and close it")
 _TYPING = Cause(reason="Typing", message="a person is typing in the terminal")
-
-
-@dataclass(frozen=True)
-class Resumable:
-    id: str | None = None  # None: start a new conversation
-    interrupted: bool = False
-    lost: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -57,16 +45,13 @@ class Report:
     background: bool = False  # a command that it started is still running
 
 
-class CodingAgent(Adapter):
+class CodingAgent(RecordingAgent):
     step_event: ClassVar[str]  # the hook event between two steps of a turn
 
     def __init__(self, place: Place, harness: Harness, transcripts: Transcripts) -> None:
-        super().__init__(place, harness)
-        self.host, self.transcripts = place.host, transcripts
-        self.handover = Handover(place.host, place.dir.home)
+        super().__init__(place, harness, transcripts)
         self._box: InputBox | None = None  # at the last look, if a paste could go there
         self._typed_at = 0.0
-        self._following: str | None = None  # the message that `transcripts` is being read for
         self._heard_at: float | None = None
         self._idle_since: float | None = None
 
@@ -82,30 +67,9 @@ class CodingAgent(Adapter):
     def keystrokes(self, message: Outgoing, box: InputBox, attached: bool) -> str:
         """What submits the message alone, and leaves a draft as it was."""
 
-    async def require_credentials(self, names: Sequence[str]) -> None:
-        if not {*self.harness.env, *self.variables(await self.host.credentials())} & set(names):
-            raise CannotStart(
-                "CredentialsMissing",
-                f"{self.harness.kind} has no model key; put {names[0]} in the harness credentials Secret, "
-                "or in embedded mode export it and run `loopkeeper local up` again",
-            )
-
-    async def resumable(self, conversation: Conversation) -> Resumable:
-        if conversation.id and (turn := await self._last_turn(conversation.id)):
-            return Resumable(conversation.id, interrupted=turn is Turn.OPEN)
-        if not conversation.used:
-            return Resumable()
-        gone = f"{self.harness.kind}'s transcript of the conversation is gone, so it started a new one"
-        return Resumable(lost=Cause(reason="TranscriptMissing", message=gone))
-
     async def begin_run(self, conversation: str | None, headless: Outgoing | None) -> None:
         self._box = self._heard_at = self._idle_since = None
-        await self.handover.reset(conversation)
-        if headless:
-            await self._follow(headless)
-
-    async def recall(self, conversation: Conversation) -> Conversation:
-        return await self._as_now(conversation, await self.handover.conversation())
+        await super().begin_run(conversation, headless)
 
     async def look(self, terminal: Terminal, conversation: Conversation) -> Look:
         screen = await terminal.screen(styled=True)
@@ -123,7 +87,7 @@ class CodingAgent(Adapter):
             case None:
                 return Look(now, not_ready=STARTING, again=_LOOK_AGAIN / 4)
             case Activity.NEEDS_INPUT:
-                return Look(now, activity, _DIALOG, again=again)
+                return Look(now, activity, DIALOG, again=again)
             case Activity.BUSY:
                 return Look(now, activity, again=again, max_length=MAX_OFFER_BYTES)
             case Activity.IDLE:
@@ -161,16 +125,13 @@ class CodingAgent(Adapter):
             return Receipt.MISSING
         self._idle_since = self._idle_since or time.monotonic()
         stuck = message.id in self._box.draft  # and so no person's draft, which we would wait for
-        patience = _PATIENCE_WHEN_STUCK if stuck else NEVER if terminal.attached and self._box.draft else _PATIENCE
+        patience = _PATIENCE_WHEN_STUCK if stuck else NEVER if terminal.attached and self._box.draft else PATIENCE
         if time.monotonic() - self._idle_since < patience:
             return Receipt.PENDING
         if attempt.pasted:  # it may be stuck in the box, or unread by a frozen program, and yet arrive
             return Receipt.STUCK
         await self.handover.discard(message)
         return Receipt.MISSING
-
-    async def withdraw(self, conversation: Conversation, message: Outgoing) -> bool:
-        return await self.handover.take_back(message)
 
     def _remember(self, box: InputBox | None) -> None:
         if not box:
@@ -193,29 +154,3 @@ class CodingAgent(Adapter):
         return (
             bool(self._box) and self.transcripts.turn is Turn.OPEN and time.monotonic() - self._heard_at < _STATUS_LAG
         )
-
-    async def _follow(self, message: Outgoing) -> None:
-        sizes = await self.transcripts.sizes()
-        await self.handover.set_bookmark(message, sizes)
-        self.transcripts.follow_from(sizes)
-        self._following = message.id
-
-    async def _heard(self, message: Outgoing) -> bool:
-        if self._following != message.id:
-            self.transcripts.follow_from(await self.handover.bookmark(message))
-            self._following = message.id
-        await self.transcripts.catch_up()
-        return message.id in self.transcripts.heard
-
-    async def _as_now(self, conversation: Conversation, current: str | None) -> Conversation:
-        # Codex shows only the start of an id.
-        if current and not (conversation.id and conversation.id[: len(current)] == current[: len(conversation.id)]):
-            conversation = Conversation(id=current)
-        if conversation.id and not conversation.used and await self._last_turn(conversation.id):
-            return Conversation(id=conversation.id, used=True)
-        return conversation
-
-    async def _last_turn(self, conversation: str) -> Turn | None:
-        for path, size in (await self.transcripts.sizes(conversation)).items():
-            return await self.transcripts.last_turn(path, size)
-        return None

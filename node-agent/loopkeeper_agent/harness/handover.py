@@ -1,4 +1,4 @@
-"""The files that an adapter shares with its hook, hook.sh, and with its own successor."""
+"""The files that an adapter shares with its hook or plugin, and with its own successor."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ from loopkeeper_api.meta import Json, Model
 MAX_OFFER_BYTES = 9000
 
 _HOOK = Path(__file__).with_name("hook.sh").read_text()
-_IN_TURN = "The user sent this while you were working. Act on it as on any message of theirs."
+IN_TURN = "The user sent this while you were working. Act on it as on any message of theirs."
 
 
 class _Bookmark(Model):
@@ -50,15 +50,18 @@ class Handover:
     async def conversation(self) -> str | None:
         """The one that the harness was last known to be in."""
         noted = await self._host.read(self.directory / "conversation") or b""
-        return noted.decode() if re.fullmatch(rb"[0-9a-f-]{8,36}", noted) else None
+        return noted.decode() if re.fullmatch(rb"[0-9a-f-]{8,36}|ses_[0-9A-Za-z]{8,36}", noted) else None
 
     async def offer(self, message: Outgoing, event: str) -> None:
         """Leave it for the hook, which hands it to the model between two steps of a turn."""
         output = {
             "systemMessage": framed(message),
-            "hookSpecificOutput": {"hookEventName": event, "additionalContext": framed(message, _IN_TURN)},
+            "hookSpecificOutput": {"hookEventName": event, "additionalContext": framed(message, IN_TURN)},
         }
-        await self._host.write(self._file(message, "offered"), json.dumps(output))
+        await self.put(message, output)
+
+    async def put(self, message: Outgoing, offer: Json) -> None:
+        await self._host.write(self._file(message, "offered"), json.dumps(offer))
 
     async def take_back(self, message: Outgoing) -> bool:
         """Whether it was still on offer."""
@@ -72,6 +75,10 @@ class Handover:
             raise
         await self.discard(message)
         return True
+
+    async def waits_for_a_step(self, message: Outgoing) -> bool:
+        """Whether it is on offer, and says that only a running turn may take it."""
+        return b'"step": true' in (await self._host.read(self._file(message, "offered")) or b"")[:100]
 
     async def holds(self, message: Outgoing) -> bool:
         return self._file(message, "offered") in await self._files(message) or await self.taken(message)

@@ -2,6 +2,14 @@
 
 from loopkeeper_agent.harness.base import Place
 
+# For a model whose commands are judged by codex/bridge/own_work.py.
+EDITS_EXPLAINED = (
+    "These are approved without asking the user, also when you escalate: patches inside the workspace, plain reading "
+    "commands, git add, git commit, git push of the current branch, gh pr create, gh pr view, gh issue comment, "
+    "and gitea-cli. Run them at the top of the workspace with literal arguments: no substitution, "
+    "redirection, glob or here-document."
+)
+
 
 async def own_branch(place: Place) -> str | None:
     """The one that was checked out when this was first asked. Never the repository's default branch."""

@@ -136,7 +136,7 @@ class Bookkeeper:
     ) -> Cause | None:
         if not adapter or not adapter.harness.messages or not session.running:
             return None
-        model = None if adapter.reports_cost else adapter.harness.model
+        model = adapter.model_without_cost
         limits = budget.Limits(settings.budget, bool(session.status.over_daily_budget), model, counted)
         if not adapter.reports_usage and budget.is_limited(limits, config):
             why = f"there is a budget, and harness {session.status.harness} does not report what it spends"

@@ -88,7 +88,8 @@ class _Status(Model):
 
 class ClaudeAdapter(CodingAgent):
     step_event = "PostToolBatch"
-    reports_usage = reports_cost = True
+    reports_usage = True
+    model_without_cost = None
 
     def __init__(self, place: Place, harness: Harness) -> None:
         self._config = place.dir.home / ".claude"

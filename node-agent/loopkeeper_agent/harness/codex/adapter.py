@@ -13,11 +13,12 @@ from loopkeeper_agent.harness.codex.link import BridgeLink
 from loopkeeper_agent.harness.codex.options import options, toml
 from loopkeeper_agent.harness.codex.questions import in_words
 from loopkeeper_agent.harness.codex.rollout import ROLLOUTS, RolloutReader, meaning, thread_of
-from loopkeeper_agent.harness.coding_agent import STARTING, CodingAgent, Report
+from loopkeeper_agent.harness.coding_agent import CodingAgent, Report
 from loopkeeper_agent.harness.framing import framed
 from loopkeeper_agent.harness.input_box import InputBox, input_box
 from loopkeeper_agent.harness.own_branch import own_branch
 from loopkeeper_agent.harness.reading import Asked, Reading
+from loopkeeper_agent.harness.recording_agent import STARTING
 from loopkeeper_agent.harness.transcripts import Transcripts
 from loopkeeper_agent.harness.versions import require_version
 from loopkeeper_api.answers import Answer

@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import sys
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from loopkeeper_agent.harness.base import CannotStart, Place
+from loopkeeper_agent.harness.base import Place
 from loopkeeper_agent.harness.codex import bridge
 from loopkeeper_agent.host.client import HostError
 from loopkeeper_api.meta import Json, Model
@@ -57,7 +56,7 @@ class BridgeLink:
             self._host.write(self.directory / bridge.LAUNCH, json.dumps(launch)),
             *(self._host.write(self._root / "codex_bridge" / name, text) for name, text in _SOURCES.items()),
         )
-        return [await self._python(), "-IBS", "-c", _RUN, str(self._root), str(self.directory)]
+        return [await self._place.python(), "-IBS", "-c", _RUN, str(self._root), str(self.directory)]
 
     async def state(self) -> BridgeState | None:
         """None if Codex runs without a bridge."""
@@ -68,14 +67,8 @@ class BridgeLink:
 
     async def call(self, **command: object) -> bool:
         """False also if the bridge has ended."""
-        argv = [await self._python(), "-IS", "-c", _CALL, str(self.directory)]
+        argv = [await self._place.python(), "-IS", "-c", _CALL, str(self.directory)]
         done = await self._place.helper(argv, stdin=json.dumps(command) + "\n", timeout=5)
         if done.code != 0:
             raise HostError(f"Codex's bridge did not answer: {done.err.strip()[-200:]}")
         return done.out == "true"
-
-    async def _python(self) -> str:
-        """The two images have theirs at one path, and in embedded mode it is the same one."""
-        if python := await self._place.which(sys.executable) or await self._place.which("python3"):
-            return python
-        raise CannotStart("HarnessNotInstalled", "the session host has no python3, which Codex is run with; install it")

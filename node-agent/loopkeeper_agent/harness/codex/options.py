@@ -8,6 +8,7 @@ import argparse
 import json
 from dataclasses import dataclass, field
 
+from loopkeeper_agent.harness.own_branch import EDITS_EXPLAINED
 from loopkeeper_api.config import Harness
 from loopkeeper_api.meta import Json
 
@@ -15,12 +16,6 @@ _NEVER_ASKS = {"approval_policy": "never", "sandbox_mode": "danger-full-access"}
 _DEFAULT = {"approval_policy": "on-request", "sandbox_mode": "workspace-write", "approvals_reviewer": "user"}
 _DECIDING = {*_DEFAULT, "default_permissions"}
 _SERVER_ONLY = {*_DECIDING, "permissions", "network", "sandbox_workspace_write", "developer_instructions"}
-_EDITS = (
-    "These are approved without asking the user, also when you escalate: patches inside the workspace, plain reading "
-    "commands, git add, git commit, git push of the current branch, gh pr create, gh pr view, gh issue comment, "
-    "and gitea-cli. Run them at the top of the workspace with literal arguments: no substitution, "
-    "redirection, glob or here-document."
-)
 
 _MODEL_FLAG = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
 _MODEL_FLAG.add_argument("-m", "--model")
@@ -62,7 +57,7 @@ def options(harness: Harness) -> Options:
         return Options(False, harness.args)
     given = _settings(flags)
     permissions = "ask" if _DECIDING & given.keys() else harness.permissions
-    instructions = "\n\n".join(filter(None, [_EDITS if permissions == "edits" else "", harness.instructions]))
+    instructions = "\n\n".join(filter(None, [EDITS_EXPLAINED if permissions == "edits" else "", harness.instructions]))
     chosen = {"developer_instructions": instructions} | (_NEVER_ASKS if permissions == "all" else {})
     own = {key: toml(value) for key, value in chosen.items() if value}
     if unknown or any("=" not in setting for setting in flags.config):

@@ -12,7 +12,7 @@ _ETC = (
     *("protocols", "services", "mime.types", "profile", "bash.bashrc", "inputrc", "terminfo", "fonts"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
-    *("java*", "python3*", "perl", "claude-code", "codex"),
+    *("java*", "python3*", "perl", "claude-code", "codex", "opencode"),
 )
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")  # not share, which is personal in ~/.local
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")

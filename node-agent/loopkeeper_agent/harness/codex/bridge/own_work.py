@@ -1,4 +1,7 @@
-"""What `permissions: edits` allows without asking. Whatever is not understood here is asked."""
+"""What `permissions: edits` allows without asking. Whatever is not understood here is asked.
+
+OpenCode's plugin runs a copy of this file too.
+"""
 
 import os
 import re
@@ -8,8 +11,8 @@ from pathlib import Path
 _SHELLS = {f"{directory}/{name}" for directory in ("/bin", "/usr/bin") for name in ("bash", "sh", "zsh")}
 # Words in which a shell expands nothing, and what joins two commands.
 _TOKEN = re.compile(r"""(?:[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*'|"(?:[^"$`\\]|\\[^\n$`])*")+|(?P<joint>&&|[;|\n])|[ \t]+""")
-# A change to these would run a program or widen what Codex may do.
-_PROTECTED = {".git", ".codex", ".agents"}
+# A change to these would run a program or widen what the harness may do.
+_PROTECTED = {".git", ".codex", ".agents", ".opencode", "opencode.json", "opencode.jsonc"}
 
 _READERS = {"cat", "grep", "head", "ls", "nl", "pwd", "tail", "wc"}
 _GIT_READERS = {"diff", "log", "ls-files", "rev-parse", "show", "status"}
