@@ -16,6 +16,7 @@ from tests.support.harness_setup import harness_config, model_credentials
 from tests.support.rig import Rig
 
 _TITLE = "Greet people by name"
+_REPORT = "`greet` ignores its argument, so `python3 check.py` fails."
 _FILES = {
     "greet.py": 'def greet(name):\n    return "Hello!"\n',
     "check.py": 'from greet import greet\n\nassert greet("Ada") == "Hello, Ada!"\nprint("It passes.")\n',
@@ -39,7 +40,7 @@ def _choose_model(stack: contextlib.ExitStack) -> tuple[str | None, dict[str, st
     print(f"The agent is OpenCode. With neither {' nor '.join(_KEYS)} set, its model's answers and cost are scripted.")
     model = stack.enter_context(FakeModel())
     model.usual, model.usage = Say("This demo's model is scripted, so that is all."), Usage(input=12_000, output=400)
-    model.on(_TITLE, *_STEPS)
+    model.on(_REPORT, *_STEPS)
     return "local/scripted", model_credentials(model)
 
 
@@ -51,7 +52,7 @@ def _serve(stack: contextlib.ExitStack) -> None:
     repository = GiteaRepo(gitea, "octo/greeter")
     for name, text in _FILES.items():
         repository.commit("trunk", name, text)
-    number = repository.open_issue(_TITLE, "`greet` ignores its argument, so `python3 check.py` fails.")
+    number = repository.open_issue(_TITLE, _REPORT)
     config = repository.config(pollInterval="10s", needsInputLabel="needs-you") | {
         "defaultHarness": "opencode",
         "harnesses": {"opencode": harness_config("opencode", model=model, permissions="edits")},

@@ -24,10 +24,11 @@ def model():
         yield model
 
 
-def hand_over(rig, model, kind, repository, config, **settings):
+def hand_over(rig, model, kind, repository, config, permissions):
     number = repository.open_issue("Add the notes", "As it says.")
     coder = Coder(rig, model, kind, repository.ref(number))
-    coder.configure(merged(CHECKOUT | {"defaultHarness": kind, "prices": coder.prices}, config), **settings)
+    config = merged(CHECKOUT | {"defaultHarness": kind, "prices": coder.prices}, config)
+    coder.configure(config, permissions=permissions, model=coder.model_name)
     repository.wait_listed(rig)
     repository.label(number)
     coder.wait(lambda: rig.session(coder.name), "the session")
@@ -51,10 +52,7 @@ def test_label_question_pull_request_review_failed_status_fix_and_merge(rig, mod
     model.on("Use a capital", Say("I will."))
     model.on("NOTES has no full stop", Run(fix), Say("It has one now."))
     config = repository.config(pollInterval="never" if way == "webhook" else "500ms", needsInputLabel="needs-you")
-    model_name = Coder(rig, model, kind, repository.ref(1)).model_name
-    issue = hand_over(
-        rig, model, kind, repository, config | {"isolation": "sandbox"}, permissions="ask", model=model_name
-    )
+    issue = hand_over(rig, model, kind, repository, config | {"isolation": "sandbox"}, permissions="ask")
     coder, pull = issue.coder, GiteaPhone(issue.coder, repository, 2)
 
     assert f"@{USER}" in issue.wait_for("question", "gitea-cli pr", "/loop allow")
@@ -73,9 +71,8 @@ def test_label_question_pull_request_review_failed_status_fix_and_merge(rig, mod
     repository.review(2, "", [("NOTES", 1, "Use a capital.")], "COMMENT")
     coder.wait(lambda: len(repository.on_diff(2)) == 2, "the reply in the thread")
     reply = repository.on_diff(2)[1]
-    assert (reply["user"]["login"], reply["path"], reply["position"]) == (OPERATOR, "NOTES", 1) and "I will." in reply[
-        "body"
-    ]
+    assert (reply["user"]["login"], reply["path"], reply["position"]) == (OPERATOR, "NOTES", 1)
+    assert "I will." in reply["body"]
     assert 'file "NOTES", line 1' in coder.messages[-1] and "+noted" in coder.messages[-1]
 
     repository.status(2, "lint", description="NOTES has no full stop")
@@ -87,13 +84,15 @@ def test_label_question_pull_request_review_failed_status_fix_and_merge(rig, mod
     repository.status(2, "lint", "success")
     coder.wait(lambda: coder.status["pullRequest"].get("checks") == "Passing", "the checks")
     assert repository.branches()["trunk"] == trunk
+    # Now, since the agent may or may not answer the news of the merge before its issue is closed.
+    counted = [len(item.posted(kind)) for item in (issue, pull) for kind in ("announcement", "question", "reply")]
+    assert counted == [1, 2, 1, 0, 0, 1]
 
     repository.merge(2)
     rig.wait_phase(coder.name, "Retained")
     issue.wait_for("announcement", "<b>Closed</b>", "merged")
     assert repository.file("trunk", "NOTES") == "Noted.\n" and repository.labels(1) == ["loopkeeper"]
-    counted = [len(item.posted(kind)) for item in (issue, pull) for kind in ("announcement", "question", "reply")]
-    assert counted == [1, 2, 1, 0, 0, 1] and issue.posted("failure") == []
+    assert len(issue.posted("announcement")) == 1 and issue.posted("failure") == []
     assert [model.times_heard(words) for words in ("As it says.", "Use a capital.", "no full stop")] == [1, 1, 1]
     assert coder.observed["isolation"] == "sandbox" and {request.key for request in model.requests} == {DUMMY_KEY}
 

@@ -9,9 +9,9 @@ from tests.support.harness_setup import COMPACTING
 def test_usage_is_what_was_served_across_a_subagent_a_compaction_a_kill_and_a_new_conversation(rig, model, coder):
     coder.configure({"prices": coder.prices}, permissions="all", model=coder.model_name)
     model.usage = Usage(input=1000, cached=500, output=100)
+    model.on(COMPACTING[coder.kind], Say("A summary."))  # first, since that request may quote the others
     model.on("build it", Together([Say("First this."), Run("true")]), Delegate("the small task"), Say("Built."))
     model.on("the small task", Run("true"), Say("The small task is done."))
-    model.on(COMPACTING[coder.kind], Say("A summary."))
     coder.start(prompt="build it").wait(lambda: len(model.requests) >= 5, "the subagent")
     one_answer = coder.settle().wait_usage()["costUSD"] / len(model.served)
 

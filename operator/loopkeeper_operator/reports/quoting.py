@@ -39,7 +39,8 @@ def verbatim(text: str) -> tuple[str, bool]:
 
     def render(part: str) -> str:
         visible = "".join(c if c == "\n" or _is_visible(c) else c.encode("unicode_escape").decode() for c in part)
-        return "<code>" + _code(visible).replace("\n", "<br>") + "</code>"
+        # A forge's style sheet hides a line break that is inside code.
+        return "<br>".join(line and f"<code>{line}</code>" for line in _code(visible).split("\n"))
 
     return _block(*_fitted(render, text.replace("\r\n", "\n").strip("\n"), ROOM))
 
