@@ -1,4 +1,5 @@
 import json
+import random
 import uuid
 
 import pytest
@@ -11,6 +12,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Hypothesis mixes in the constants of whichever modules are imported, so a seed alone would not fix the examples.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-variant", metavar="SEED", help="of each test, run only the variant that this seed picks")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if seed := config.getoption("--one-variant"):
+        variants = {}
+        for item in items:
+            variants.setdefault(item.nodeid.partition("[")[0], []).append(item)
+        items[:] = [random.Random(f"{seed} {test}").choice(each) for test, each in variants.items()]
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from tests.e2e.kind import KindCluster, docker_answers
 from tests.e2e.namespaces import NamespaceCluster
 from tests.e2e.release import until
 from tests.support import github_openapi
-from tests.support.programs import conda_bin, embedded_bin
+from tests.support.programs import GITEA, conda_bin, embedded_bin
 from tests.support.rig import clean_env, run
 
 
@@ -16,6 +16,7 @@ def running_cluster(home):
     # Downloads come first: the namespace cluster's network has no way out.
     programs = [conda_bin("kubernetes-helm=4.2.0"), embedded_bin()]
     github_openapi.description()
+    conda_bin(GITEA)
     with KindCluster() if docker_answers() else NamespaceCluster() as cluster:
         env = cluster.env = clean_env(home) | {"KUBECONFIG": str(cluster.kubeconfig)}
         env["PATH"] = os.pathsep.join([*map(str, programs), env["PATH"]])

@@ -9,6 +9,8 @@ from tests.support.harness_setup import CODEX_TIP, PACKAGES, Coder
 from tests.support.phone import Phone
 from tests.support.terminal import Terminal
 
+_MAIN_STORIES = {"codex": "test_(phone|delivery|codex_bridge).py", "opencode": "test_from_a_label|test_text_stays_text"}
+
 
 @pytest.fixture
 def model(kind):
@@ -59,6 +61,6 @@ def attach(request, coder):
 def pytest_collection_modifyitems(items):
     """`make test` has the Codex and OpenCode variants of the main stories only, since they start slowly."""
     for item in items:
-        main_story = item.path.name in ("test_phone.py", "test_delivery.py", "test_codex_bridge.py")
-        if item.path.parent.name == "harness" and re.search(r"\[(codex|opencode)", item.name) and not main_story:
+        kind = re.search(r"\[(codex|opencode)", item.name)
+        if item.path.parent.name == "harness" and kind and not re.search(_MAIN_STORIES[kind[1]], item.nodeid):
             item.add_marker(pytest.mark.long)

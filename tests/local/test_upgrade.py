@@ -10,8 +10,8 @@ import pytest
 from tests.support import echo
 from tests.support.echo import Echo, alive, wait_message
 from tests.support.fake_model import FakeModel, Hold, Say
-from tests.support.harness_setup import PACKAGES, Coder, use_model
-from tests.support.release import LATEST, install_release
+from tests.support.harness_setup import Coder, use_model
+from tests.support.release import KINDS, LATEST, install_release
 from tests.support.rig import SCRIPTS, UNSET, Rig
 from tests.support.waiting import until
 
@@ -27,12 +27,12 @@ def runs_old_code(rig, part, old):
 def test_sessions_of_the_latest_release_run_on_first_beside_its_host_and_then_without_it(tmp_path):
     old = install_release(LATEST, tmp_path / "old")
     with FakeModel() as model, Rig(tmp_path, _OLD_CONFIG, {"PATH": f"{old}:{_SYSTEM}"}) as rig:
-        use_model(rig, model, echo.config())
+        use_model(rig, model, echo.config(), KINDS)
         running, retained = Echo(rig, "octo/repo#1").start(prompt="first"), Echo(rig, "octo/repo#2").start()
         wait_message(rig, running.send("old"), phase="Delivered")
         retained.set_state("retained")
         coders, turns = [], []
-        for number, kind in enumerate(PACKAGES, 3):
+        for number, kind in enumerate(KINDS, 3):
             model.on(f"{kind} past", Say("An old answer."))
             model.on(f"{kind} present", turn := Hold(then=Say(f"{kind} has finished.")))
             coder = Coder(rig, model, kind, f"octo/repo#{number}").start(prompt=f"{kind} past")

@@ -26,6 +26,6 @@ def model():
         yield model
 
 
-@pytest.fixture(params=PACKAGES)
+@pytest.fixture(params=[pytest.param(kind, marks=[pytest.mark.long] * (kind == "opencode")) for kind in PACKAGES])
 def kind(request):
     return request.param

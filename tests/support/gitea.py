@@ -25,7 +25,7 @@ _SETTINGS = """\
 RUN_MODE = prod
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 [server]
-HTTP_ADDR = 127.0.0.1
+HTTP_ADDR = {address}
 HTTP_PORT = {port}
 ROOT_URL = {url}/
 LOCAL_ROOT_URL = {url}/
@@ -69,17 +69,18 @@ class GiteaError(Exception):
 class Gitea:
     """`path` is the sub-path that it is served under, like /git."""
 
-    def __init__(self, directory, path="", port=None):
-        self.dir, self.port, self.tokens = Path(directory), port or free_port(), {}
-        self.host = f"127.0.0.1:{self.port}"
-        self.url, self._path = f"http://{self.host}{path}", path
+    def __init__(self, directory, path="", address="127.0.0.1"):
+        self.dir, self.port, self.tokens = Path(directory), free_port(), {}
+        self.host = f"{address}:{self.port}"
+        self.url = f"http://{self.host}{path}"
+        self._settings = _SETTINGS.format(address=address, port=self.port, url=self.url, under_path=bool(path))
         self._env = {"HOME": str(self.dir), "GITEA_WORK_DIR": str(self.dir), "PATH": "/usr/bin:/bin", "USER": ADMIN}
         self._program = [conda_bin(GITEA) / "gitea", "--config", self.dir / "app.ini"]
         self._process = None
 
     def __enter__(self):
         self.dir.mkdir(parents=True, exist_ok=True)
-        (self.dir / "app.ini").write_text(_SETTINGS.format(port=self.port, url=self.url, under_path=bool(self._path)))
+        (self.dir / "app.ini").write_text(self._settings)
         with contextlib.ExitStack() as stack:
             stack.callback(self.stop)
             self.start()

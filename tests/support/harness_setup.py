@@ -83,11 +83,11 @@ def harness_config(kind, **settings):
     }
 
 
-def use_model(rig, model, config=None):
+def use_model(rig, model, config=None, kinds=PACKAGES):
     """Make the rig's coding agents work. `config` is the rest of the config, as for `configure`."""
     config = config or {}
     given = config.get("harnesses", {})
-    real = {kind: harness_config(kind, **given.get(kind, {})) for kind in PACKAGES}
+    real = {kind: harness_config(kind, **given.get(kind, {})) for kind in kinds}
     rig.set_credentials(**model_credentials(model))
     rig.configure(config | {"harnesses": given | real})
 

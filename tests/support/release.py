@@ -10,6 +10,7 @@ from tests.support.checkout import ROOT
 from tests.support.rig import run
 
 LATEST = "febbb06"
+KINDS = ("claude", "codex")  # the coding agents that it knows
 
 
 def install_release(commit, directory):
