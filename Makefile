@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Further arguments for pytest, like: make test ARGS="-k respawn"
 ARGS ?=
 
-.PHONY: install test test-long test-browser lint format generate pin demo demo-down demo-gitea images push e2e bench chaos
+.PHONY: install test test-long test-browser lint format generate pin demo demo-down demo-gitea images push e2e bench chaos simulate
 
 install: .venv/installed
 
@@ -68,4 +68,8 @@ bench: install
 	$(BIN)/python -m bench $(ARGS)
 
 chaos: install
+	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: install
+	$(BIN)/python -m tests.simulation $(ARGS)

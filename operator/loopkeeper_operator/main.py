@@ -19,17 +19,10 @@ from loopkeeper_operator.intake.index import Sessions
 from loopkeeper_operator.leadership import leading
 from loopkeeper_operator.messages.reconciler import MessageReconciler
 from loopkeeper_operator.sandboxes.wiring import SandboxPods
-from loopkeeper_operator.scheduling.capacity import Capacity
-from loopkeeper_operator.scheduling.inventory import Inventory
-from loopkeeper_operator.scheduling.nodes import Node, NodeHealth
-from loopkeeper_operator.scheduling.placement import Placer
+from loopkeeper_operator.scheduling.nodes import Node
 from loopkeeper_operator.scheduling.protection import protect_nodes
-from loopkeeper_operator.scheduling.tmux_names import TmuxNames
-from loopkeeper_operator.sessions.daily_budget import DailyBudget
-from loopkeeper_operator.sessions.queue import SessionQueue
-from loopkeeper_operator.sessions.reconciler import Expiry, SessionReconciler
+from loopkeeper_operator.sessions.control import SessionControl
 from loopkeeper_operator.sessions.spending import Spending
-from loopkeeper_operator.sessions.status import StatusDeriver
 from loopkeeper_operator.sessions.watch import watch_sessions
 
 
@@ -58,30 +51,25 @@ async def _operate() -> None:
         async def reconcile() -> None:
             await spending.loaded.wait()
             metrics.measure(sessions, messages, clock)
-            spending.follow(sessions)
-            queue = SessionQueue(sessions, config)
-            health = NodeHealth(leases, nodes, config, clock)
-            inventory, capacity = Inventory(leases, health), Capacity(sessions, health, config)
-            shared = setting("SHARED_STORAGE") == "true"
-            names, pods = TmuxNames(sessions, inventory), sandboxes.pods
-            placer = Placer(inventory, capacity, names, config, clock, shared_storage=shared, pods=pods)
-            budget = DailyBudget(spending, sessions, messages, config)
-            forges = Forges(kube, sessions, messages, config, events, clock, queue.wake)
-            deriver = StatusDeriver(health, messages, budget, forges.announcement, config, clock, pods)
-            reconciler = SessionReconciler(sessions, placer, deriver, Expiry(sessions, health, config, clock), events)
-
-            sessions.listeners.append(placer.remember_deletion)
-            messages.listeners.append(queue.message_changed)
-            leases.listeners.append(queue.lease_changed)
-            health.listeners.append(queue.node_changed)
-            capacity.listeners.append(queue.wake)
-            budget.listeners.append(queue.wake)
+            forges = Forges(kube, sessions, messages, config, events, clock)
+            control = SessionControl(
+                sessions,
+                messages,
+                leases,
+                nodes,
+                spending,
+                config,
+                events,
+                clock,
+                forges.announcement,
+                shared_storage=setting("SHARED_STORAGE") == "true",
+                pods=sandboxes.pods,
+            )
+            forges.on_announcement(control.queue.wake)
             await until_one_ends(
-                queue.run(reconciler.reconcile),
-                health.run(),
-                budget.run(),
+                control.run(),
                 forges.run(),
-                sandboxes.run(health, capacity, events, queue.wake),
+                sandboxes.run(control.health, control.capacity, events, control.queue.wake),
                 MessageReconciler(kube, sessions, messages, config, events, clock).run(),
                 protect_nodes(kube, nodes, sessions, config),
             )

@@ -1,6 +1,7 @@
 """`make chaos`: sessions change state and comments flow while faults rain down; then the promises are checked."""
 
 import argparse
+import contextlib
 import os
 import random
 import shutil
@@ -9,10 +10,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from tests.chaos import checks, safeguards
+from tests.chaos.coders import scene
 from tests.chaos.faults import Faults
 from tests.chaos.people import REPO, People
 from tests.chaos.proxy import Proxy
@@ -35,7 +37,10 @@ def main():
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults and their order, though not each race")
-    parser.add_argument("--people", type=int, default=5, help="how many items are worked on at a time")
+    parser.add_argument("--people", type=int, help="how many items are worked on at a time; 5, or 3 with --coders")
+    parser.add_argument(
+        "--coders", choices=["shared", "sandbox"], help="the real coding agents on both forges, with this isolation"
+    )
     parser.add_argument("--without", choices=safeguards.ALL, help="switch this off, and pass only if that is caught")
     options = parser.parse_args()
     if _INSIDE not in os.environ:  # a mount namespace of its own, for a small disk that can be filled
@@ -63,12 +68,10 @@ def main():
 
 
 def run(scratch, options):
-    with ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         rig = stack.enter_context(Rig(scratch, CONFIG))
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "sessions", rig.data_dir], check=True)
-        stack.callback(subprocess.run, ["umount", "--lazy", rig.data_dir], check=True)
-        for kept in (rig.data_dir, rig.local.logs):
-            stack.callback(shutil.copytree, kept, scratch / kept.name, symlinks=True)
+        people, make_faults, check = (scene.set_up if options.coders else _set_up)(rig, stack, options)
+        stack.callback(_keep, rig)
         proxy = stack.enter_context(Proxy(rig.api.address))
         rig.local.kubeconfig.write_text(rig.local.kubeconfig.read_text().replace(rig.api.address, proxy.address))
         if options.without:
@@ -77,8 +80,8 @@ def run(scratch, options):
             rig.kill(part)
         rig.wait_ready()
 
-        people = stack.enter_context(People(rig, options.people, options.seed))
-        faults = Faults(
+        stack.enter_context(people)
+        faults = make_faults(
             rig, proxy, people, random.Random(options.seed), stack.enter_context((scratch / "faults").open("w"))
         )
         began = time.monotonic()
@@ -90,7 +93,22 @@ def run(scratch, options):
         last_fault = time.monotonic()
         people.stop()
         print(f"{options.faults} faults in {last_fault - began:.0f} s with seed {options.seed}:", dict(faults.counts))
-        return checks.check_all(rig, people, faults, last_fault)
+        return check(faults, last_fault)
+
+
+def _set_up(rig, stack, options):
+    """For a `command` harness that notes what it reads."""
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "sessions", rig.data_dir], check=True)
+    stack.callback(subprocess.run, ["umount", "--lazy", rig.data_dir], check=True)
+    people = People(rig, options.people or 5, options.seed)
+    return people, Faults, partial(checks.check_all, rig, people)
+
+
+def _keep(rig):
+    """Of what is deleted with the cluster. Sockets cannot be copied."""
+    for kept in (rig.data_dir, rig.local.logs):
+        with contextlib.suppress(shutil.Error):
+            shutil.copytree(kept, rig.scratch / kept.name, symlinks=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from tests.support.rig import MESSAGES, SESSIONS
 from tests.support.waiting import until
 
 _TOKEN = re.compile(r"<\d+:\d+>")
-_READY_WITHIN = 30
+READY_WITHIN = 30
 _SLOWEST_EFFECT = 60  # of a request to end a harness, with watches frozen and the agent down
 
 
@@ -42,10 +42,10 @@ def check_all(rig, people, faults, last_fault):
     print(f"{people.summary()}, {sum(len(item.starts) for item in people.items)} harness starts:", dict(outcomes))
     if not outcomes["Delivered"]:
         found.append(Violation("nothing tested", "no message was delivered"))
-    return found + list(_strays(rig))
+    return found + list(strays(rig))
 
 
-def _left_after(seconds, find):
+def left_after(seconds, find):
     """What `find` still finds when the time is up."""
     left = ["the API server"]
 
@@ -83,10 +83,10 @@ def _recovery(rig, people, last_fault):
             )
         yield from (s["metadata"]["name"] for s in rig.api.list(SESSIONS) if _awaits_announcement(s))
 
-    for left in _left_after(last_fault + _READY_WITHIN - time.monotonic(), unready):
+    for left in left_after(last_fault + READY_WITHIN - time.monotonic(), unready):
         yield Violation("not ready", left)
     print(f"Looked for all to be Ready until {time.monotonic() - last_fault:.1f} s after the last fault.")
-    for left in _left_after(120, unfinished):
+    for left in left_after(120, unfinished):
         yield Violation("never finished", left)
 
 
@@ -179,19 +179,20 @@ def _harnesses(item, ended, faults):
             yield Violation("ended without cause", f"{item.ref}: {pid} ran from {began:.2f} to {ended[began]:.2f}")
 
 
-def _strays(rig):
+def strays(rig):
     """With every session killed, only loopkeeper's own parts may be left."""
     for session in rig.api.list(SESSIONS):
         rig.patch(session["metadata"]["name"], state="killed")
     mark = rig.local.choices().mark
 
-    def strays():
+    def find():
         own = {parts.pid(rig.local, part) for part in (*parts.SUPERVISED, parts.SUPERVISOR)}
         own |= set(map(int, rig.tmux("list-clients", "-F", "#{pid} #{client_pid}").stdout.split()[:2]))
         own.add(rig.pane_pid("_loopkeeper"))
         for process in psutil.process_iter(["cmdline"]):
-            if process.pid not in own and _is_marked(process.pid, mark):
+            is_gateway = "loopkeeper_agent.gateway.main" in (process.info["cmdline"] or [])
+            if process.pid not in own and not is_gateway and _is_marked(process.pid, mark):
                 yield f"{process.pid} {' '.join(process.info['cmdline'] or [])[:150]}"
 
-    for left in _left_after(30, strays):
+    for left in left_after(30, find):
         yield Violation("stray process", left)

@@ -16,6 +16,17 @@ REPO = "octo/chaos"
 NO_ANSWER = (OSError, http.client.HTTPException, ApiError)
 
 
+def insist(action, *other_errors):
+    deadline = time.monotonic() + 300
+    while True:
+        try:
+            return action()
+        except (*NO_ANSWER, *other_errors):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
 @dataclass
 class Said:
     token: str
@@ -94,7 +105,7 @@ class People:
 
     def _begin(self):
         item = Item(self._rig, next(self._numbers))
-        self._insist(item.prepare)
+        insist(item.prepare)
         self.items.append(item)
         webhook = self._rig.github.label(REPO, item.number)
         while not self._deliver(webhook):
@@ -104,7 +115,7 @@ class People:
     def _delete_soon(self, item, chance):
         time.sleep(chance.uniform(0, 4))
         item.asked_to_end.append(time.monotonic())
-        self._insist(lambda: self._rig.session(item.name) and self._rig.api.delete(SESSIONS, item.name))
+        insist(lambda: self._rig.session(item.name) and self._rig.api.delete(SESSIONS, item.name))
         item.deleted = True
 
     def _talk(self, item, chance):
@@ -122,7 +133,7 @@ class People:
             elif roll < 0.08:
                 item.asked_to_end.append(time.monotonic())
                 restart = {"metadata": {"annotations": {"loopkeeper.dev/restartedAt": str(time.time())}}}
-                self._insist(lambda restart=restart: self._rig.api.patch(SESSIONS, item.name, restart))
+                insist(lambda restart=restart: self._rig.api.patch(SESSIONS, item.name, restart))
             else:
                 self._say(item, by_comment=chance.random() < 0.5)
         self._set(item, "running" if self._stopping.is_set() else chance.choice(["retained", "killed"]), False)
@@ -134,7 +145,7 @@ class People:
         item.killed_since = min(item.killed_since, time.monotonic()) if state == "killed" else math.inf
         if state == "killed":
             item.asked_to_end.append(time.monotonic())
-        self._insist(lambda: self._rig.patch(item.name, state=state, paused=paused))
+        insist(lambda: self._rig.patch(item.name, state=state, paused=paused))
         if state == "running" and closed:
             item.closures[-1].end = time.monotonic()
 
@@ -152,17 +163,6 @@ class People:
         with contextlib.suppress(*NO_ANSWER):
             reply = webhook.send(self._rig.webhook_url, self._rig.webhook_secret)
             return reply.status == 200 and reply.text.partition(":")[0]
-
-    @staticmethod
-    def _insist(action):
-        deadline = time.monotonic() + 300
-        while True:
-            try:
-                return action()
-            except NO_ANSWER:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.2)
 
     def _note_deaths(self):
         sizes, living = {}, {}

@@ -52,7 +52,7 @@ def test_what_is_fixed_cannot_be_changed_or_removed(rig, item):
 def test_unknown_harness_names_the_known_ones_and_can_be_corrected(rig, item):
     rig.apply(item.ref, harness="cluade")
     message = item.wait_reason("UnknownHarness")["message"]
-    assert message == 'no harness "cluade" in the config; known: claude, codex, echo, shell'
+    assert message == 'no harness "cluade" in the config; known: claude, codex, echo, opencode, shell'
     assert item.status["phase"] == "Failed"
     item.start(harness="echo")
 

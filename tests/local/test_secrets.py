@@ -39,6 +39,7 @@ def test_a_stored_secret_outlasts_down_and_up_and_an_exported_one_does_not(local
     assert "the stored GH_TOKEN is used" in capsys.readouterr().err
     assert [line.split(None, 2) for line in command(local, "secret", "list").stdout.splitlines()[1:]] == [
         ["GH_TOKEN", "harnesses", "yes"],
+        ["LOOPKEEPER_GITEA_WEBHOOK_SECRET", "loopkeeper", "yes"],
         ["LOOPKEEPER_GITHUB_TOKEN", "loopkeeper", "yes"],
         ["LOOPKEEPER_WEBHOOK_SECRET", "loopkeeper", "yes"],
         ["OPENAI_API_KEY", "harnesses", "until down"],

@@ -41,7 +41,7 @@ COMPACTING = {
 CODEX_TIP = "CONNECT raw.githubusercontent.com:443"
 CARRY_ON = "You were interrupted in the middle of a turn and have been restarted. Carry on from where you stopped."
 
-_MODELS = {"claude": "claude-opus-5-6", "codex": "gpt-6-sol", "opencode": "claude-sonnet-4-6"}
+MODELS = {"claude": "claude-opus-5-6", "codex": "gpt-6-sol", "opencode": "claude-sonnet-4-6"}
 _TRANSCRIPTS = {
     "claude": "home/.claude/projects/*/*.jsonl",
     "codex": "home/.codex/sessions/*/*/*/*.jsonl",
@@ -77,7 +77,7 @@ def harness_config(kind, **settings):
     return {
         "kind": kind,
         "command": [str(programs / kind)],
-        **({"model": _MODELS[kind]} if kind == "opencode" else {}),  # with two keys, it might choose either provider
+        **({"model": MODELS[kind]} if kind == "opencode" else {}),  # with two keys, it might choose either provider
         **settings,
         "env": {"PATH": path} | settings.get("env", {}),
     }
@@ -98,7 +98,7 @@ class Coder(Echo):
     def __init__(self, rig, model, kind, ref):
         super().__init__(rig, ref)
         self.model, self.kind, self._config = model, kind, {}
-        self.model_name = _MODELS[kind]
+        self.model_name = MODELS[kind]
         self.prices = {} if kind != "codex" else {self.model_name: {"input": 4, "cachedInput": 0.2, "output": 20}}
 
     def configure(self, config=None, **settings):

@@ -14,16 +14,9 @@ from loopkeeper_api.runtime.kube import CONFIG_MAPS, LEASES, MESSAGES, NODES, SE
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.store import Store
 from loopkeeper_operator.intake.index import Sessions
-from loopkeeper_operator.scheduling.capacity import Capacity
-from loopkeeper_operator.scheduling.inventory import Inventory
-from loopkeeper_operator.scheduling.nodes import Node, NodeHealth
-from loopkeeper_operator.scheduling.placement import Placer
-from loopkeeper_operator.scheduling.tmux_names import TmuxNames
-from loopkeeper_operator.sessions.daily_budget import DailyBudget
-from loopkeeper_operator.sessions.queue import SessionQueue
-from loopkeeper_operator.sessions.reconciler import Expiry, SessionReconciler
+from loopkeeper_operator.scheduling.nodes import Node
+from loopkeeper_operator.sessions.control import SessionControl
 from loopkeeper_operator.sessions.spending import Spending
-from loopkeeper_operator.sessions.status import StatusDeriver
 from tests.support.clock import FakeClock
 
 
@@ -62,22 +55,19 @@ class SimulatedOperator:
                 store.put(copy.deepcopy(body))
         self.spending = Spending(self, self.clock)
         asyncio.run(self.spending.load())
-        self.spending.follow(self.sessions)
-        self.health = NodeHealth(leases, nodes, self.config, self.clock)
-        inventory, capacity = Inventory(leases, self.health), Capacity(self.sessions, self.health, self.config)
-        names = TmuxNames(self.sessions, inventory)
-        placer = Placer(inventory, capacity, names, self.config, self.clock, shared_storage=False)
-        self.budget = DailyBudget(self.spending, self.sessions, messages, self.config)
-        deriver = StatusDeriver(self.health, messages, self.budget, lambda _: _NotAnnounced, self.config, self.clock)
-        expiry = Expiry(self.sessions, self.health, self.config, self.clock)
-        self._reconciler = SessionReconciler(self.sessions, placer, deriver, expiry, self)
-        queue = SessionQueue(self.sessions, self.config)
-        queue._queue = self._due = _Due()
-        self.sessions.listeners.append(placer.remember_deletion)
-        messages.listeners.append(queue.message_changed)
-        self.health.listeners.append(queue.node_changed)
-        capacity.listeners.append(queue.wake)
-        self.budget.listeners.append(queue.wake)
+        control = SessionControl(
+            self.sessions,
+            messages,
+            leases,
+            nodes,
+            self.spending,
+            self.config,
+            self,
+            self.clock,
+            lambda _: _NotAnnounced,
+        )
+        self.health, self.budget, self._reconciler = control.health, control.budget, control.reconciler
+        control.queue._queue = self._due = _Due()
         self.configure(self._document)
 
     def settle(self):

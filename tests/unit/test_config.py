@@ -28,7 +28,7 @@ def test_values_are_read_as_they_were_typed():
     assert (config.harnesses["mine"].command[-1], config.harnesses["mine"].env) == ("8080", {"DEBUG": "true"})
     assert (config.harnesses["claude"].kind, sorted(config.harnesses)) == (
         "claude",
-        ["claude", "codex", "mine", "shell"],
+        ["claude", "codex", "mine", "opencode", "shell"],
     )
     assert list(config.github.authorized_users) == ["no", "007"]
 
@@ -52,7 +52,7 @@ def test_a_file_as_people_save_it_gives_the_same_config(saved):
     [
         ("idle: {suspendafter: 1m}", "idle.suspendafter: unknown key; did you mean suspendAfter?"),
         ("idle: {suspendAfter: 30}", "idle.suspendAfter: '30' is not a duration"),
-        ("defaultHarness: cluade", 'no harness "cluade" in the config; known: claude, codex, shell'),
+        ("defaultHarness: cluade", 'no harness "cluade" in the config; known: claude, codex, opencode, shell'),
         ("harnesses: {a: {kind: command}}", "harnesses.a: kind command needs a command"),
         ("harnesses: {a: {kind: command, command: my-agent}}", "harnesses.a.command: write a list here"),
         ("harnesses: {shell: {readyPattern: '('}}", "harnesses.shell.readyPattern: not a regular expression"),

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from loopkeeper_agent.session.lifecycle import ENDINGS, Step, Wait, Wish, after_exit, delay, next_step
 from loopkeeper_agent.session.record import Record
+from loopkeeper_agent.session.turns import CarryOn
 from loopkeeper_agent.tmux.pane import Pane
 from loopkeeper_api.config import Config
 from loopkeeper_api.session import Exit, RestartPolicy, State
@@ -39,7 +40,7 @@ def test_decision_is_safe_in_any_situation(wish, pane, record):
     if step is Step.START:
         assert wish.state is State.RUNNING
         assert not (live or record.unended or wish.moving)
-        assert wish.urgent or record.retry_at <= NOW
+        assert wish.urgent or not NOW < record.retry_at <= NOW + CONFIG.backoff.max
         assert wish.urgent or wish.message_waits or not record.suspended
     if step is Step.DELIVER:
         assert live
@@ -74,6 +75,13 @@ def test_an_exit_is_accounted_for_once_and_waits_at_most_five_minutes(record, en
         assert (after.failures, after.suspended) == (record.failures, record.suspended)
     elif record.started_at <= NOW - 600:
         assert after.retry_at == NOW
+
+
+def test_a_clock_that_is_set_back_makes_no_wait_longer():
+    record, wish = Record(retry_at=NOW + 4), Wish(State.RUNNING)
+    assert [next_step(wish, None, record, CONFIG, now) for now in (NOW, NOW - 3600)] == [Wait(4), Step.START]
+    carry_on = CarryOn(key="k", why="", since=NOW, due=NOW + 4)
+    assert [carry_on.wait(now) for now in (NOW, NOW + 5, NOW - 3600)] == [4, 0, 0]
 
 
 def test_backoff_is_immediate_once_and_then_doubles():

@@ -127,7 +127,7 @@ def test_a_profile_is_resolved_once():
     [
         ({"profile": "secret"}, "ProfileRefused", "is for other repositories; octo/api can use: backend, rest"),
         ({"profile": "bakend"}, "UnknownProfile", 'profile "bakend" in the config'),
-        ({"harness": "cluade"}, "UnknownHarness", "known: claude, codex, shell"),
+        ({"harness": "cluade"}, "UnknownHarness", "known: claude, codex, opencode, shell"),
     ],
 )
 def test_a_choice_that_cannot_be_met_names_its_cause_and_can_be_corrected(spec, reason, words):

@@ -80,7 +80,8 @@ def next_step(wish: Wish, run: Run | None, record: Record, config: Config, now: 
         return Step.START if wish.message_waits else Wait()
     if record.suspended and not (wish.message_waits or wish.urgent):
         return Wait()
-    return Step.START if wish.urgent or now >= record.retry_at else Wait(record.retry_at - now)
+    left = record.retry_at - now  # beyond the longest backoff only if the clock was set back, or the limit lowered
+    return Wait(left) if 0 < left <= config.backoff.max + 1 and not wish.urgent else Step.START
 
 
 def after_exit(

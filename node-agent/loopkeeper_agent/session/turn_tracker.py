@@ -94,8 +94,8 @@ class TurnTracker:
         if self._closed_at:
             pending = pending.model_copy(update={"due": max(pending.due, now + _AFTER_REOPENING)})
             self.log, self._closed_at = self.log.but(carry_on=pending), 0
-        if now < pending.due:
-            return OwnInputs(own, pending.due - now)
+        if wait := pending.wait(now):
+            return OwnInputs(own, wait)
         if pending.compact:
             own.insert(0, inputs.compact(pending.key))
         request = inputs.carry_on(pending.key, pending.why)

@@ -42,6 +42,10 @@ class CarryOn(Model):
     due: float
     compact: bool = False  # first
 
+    def wait(self, now: float) -> float:
+        """The seconds that are left. It is due at once if the clock has been set back to before its cause."""
+        return max(self.due - now, 0) if now > self.since - _AFTER_RESET else 0
+
 
 class TurnLog(Model):
     since: float = 0  # turns that ended before this are not reported; 0 until the log is begun

@@ -65,7 +65,6 @@ class Forges:
         config: LiveConfig,
         events: Recorder,
         clock: Clock,
-        wake: Callable[[str], None],
     ) -> None:
         self._config, self._finder = config, FactFinder(kube, sessions, clock)
         self._forges: dict[str, Pollable] = {}
@@ -77,8 +76,7 @@ class Forges:
             self._forges[provider], self._pollers[provider] = forge, poller(kube, config, forge, self._finder, clock)
             outboxes.append(Outbox(writer, clock))
         self._reporter = Reporter(outboxes, kube, sessions, messages, config, events)
-        self._reporter.on_announcement(wake)
-        self.announcement = self._reporter.announcement
+        self.announcement, self.on_announcement = self._reporter.announcement, self._reporter.on_announcement
 
         sources = {provider: forge.source for provider, forge in self._forges.items()}
         dispatcher, briefers = Dispatcher(kube, config, self._finder, clock), Briefers(sources, config, self._finder)

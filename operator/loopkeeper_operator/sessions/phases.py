@@ -1,12 +1,13 @@
 """A session's phase and conditions, derived from its placement and its agent's report. All pure."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from loopkeeper_api.meta import Condition, find_condition
 from loopkeeper_api.session import Observed, PaneState, Phase, Runner, Session, State
 from loopkeeper_operator.scheduling.nodes import Health
 from loopkeeper_operator.scheduling.placement import REFUSALS
 
+_CLOCKS_DIFFER = timedelta(seconds=5)
 _CLOSED = {State.RETAINED: Phase.RETAINED, State.KILLED: Phase.KILLED}
 
 
@@ -84,6 +85,8 @@ def stamped(conditions: list[Condition], session: Session, now: datetime) -> lis
     def stamp(new: Condition) -> Condition:
         old = find_condition(session.status.conditions, new.type)
         since = old.last_transition_time if old and old.status == new.status else now
+        if since and since > now + _CLOCKS_DIFFER:  # or all that counts from it would wait for a clock that was wrong
+            since = now
         return new.model_copy(
             update={"observed_generation": session.metadata.generation, "last_transition_time": since}
         )
