@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Further arguments for pytest, like: make test ARGS="-k respawn"
 ARGS ?=
 
-.PHONY: install test test-long test-browser lint format generate pin demo demo-down demo-gitea images push e2e bench chaos simulate
+.PHONY: install test test-long test-browser lint format generate pin demo demo-down demo-gitea images push e2e e2e-upgrade bench chaos simulate
 
 install: .venv/installed
 
@@ -63,6 +63,10 @@ push:
 e2e: install
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest tests/e2e $(ARGS)
+
+e2e-upgrade: install
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest tests/upgrade $(ARGS)
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)

@@ -105,7 +105,7 @@ nodeAgent:
 sessionHost:
   # RollingUpdate replaces the pods at an upgrade, which restarts each harness that is not in a sandbox.
   updateStrategy: OnDelete
-  # Read docs/sizing.md before you set a memory limit.
+  # Read docs/operating.md before you set a memory limit.
   resources:
     requests: {cpu: 250m, memory: 1Gi}
   # Harnesses inherit these.

@@ -1,4 +1,4 @@
-"""The alert rules and docs/monitoring.md, against the metrics in the source."""
+"""The alert rules and docs/operating.md, against the metrics in the source."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def test_the_rules_name_only_metrics_that_exist(rules, metrics):
 
 
 def test_the_page_lists_exactly_the_metrics_and_alerts_that_exist(rules, metrics):
-    page = (ROOT / "docs/monitoring.md").read_text()
+    page = (ROOT / "docs/operating.md").read_text()
     assert set(re.findall(_NAME, page)) == metrics
     assert set(re.findall(r"Loopkeeper\w+", page)) == {rule["alert"] for rule in rules["groups"][0]["rules"]}
 

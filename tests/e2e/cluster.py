@@ -12,12 +12,13 @@ from tests.support.rig import clean_env, run
 
 
 @contextlib.contextmanager
-def running_cluster(home):
+def running_cluster(home, earlier=None):
+    """With `earlier`, the source of a release, its nodes have that one's images too."""
     # Downloads come first: the namespace cluster's network has no way out.
     programs = [conda_bin("kubernetes-helm=4.2.0"), embedded_bin()]
     github_openapi.description()
     conda_bin(GITEA)
-    with KindCluster() if docker_answers() else NamespaceCluster() as cluster:
+    with (KindCluster if docker_answers() else NamespaceCluster)(earlier) as cluster:
         env = cluster.env = clean_env(home) | {"KUBECONFIG": str(cluster.kubeconfig)}
         env["PATH"] = os.pathsep.join([*map(str, programs), env["PATH"]])
         wait = ["kubectl", "wait", "--for", "condition=Ready", *(f"node/{node}" for node in cluster.nodes)]

@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-REGISTRY, TAG = "localhost", "e2e"
+REGISTRY, TAG, EARLIER = "localhost", "e2e", "earlier"
 
 
-def _name(target):
-    return f"{REGISTRY}/loopkeeper-{target}:{TAG}"
+def _name(target, tag=TAG):
+    return f"{REGISTRY}/loopkeeper-{target}:{tag}"
 
 
-SESSION_HOST, CONTROL, OTHER_TMUX = ALL = [_name(target) for target in ("session-host", "control", "other-tmux")]
+SESSION_HOST, CONTROL, OTHER_TMUX = _CURRENT = [_name(target) for target in ("session-host", "control", "other-tmux")]
 BASE, PAUSE = _name("base"), _name("pause")
 
 
@@ -27,16 +27,21 @@ def _run(*argv, **env):
     return done.stdout.strip()
 
 
-def _build(engine, *options, base=""):
+def _build(engine, earlier, *options, base=""):
+    """Gives their names. `earlier` is the source of a release, whose images get the tag EARLIER."""
     _run("make", "images", f"REGISTRY={REGISTRY}", f"TAG={TAG}", ENGINE=engine, BASE=base)
     _run(engine, "build", *options, "--tag", OTHER_TMUX, Path(__file__).parent)
+    if not earlier:
+        return _CURRENT
+    _run("make", "-C", earlier, "images", f"REGISTRY={REGISTRY}", f"TAG={EARLIER}", ENGINE=engine, BASE=base)
+    return [*_CURRENT, _name("session-host", EARLIER), _name("control", EARLIER)]
 
 
-def build_with_docker():
-    _build("docker")
+def build_with_docker(earlier):
+    return _build("docker", earlier)
 
 
-def build_archive(archive):
+def build_archive(archive, earlier):
     """All images in one file for containerd. Needs no registry, only the machine's Debian mirror."""
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         scratch = Path(scratch)
@@ -45,8 +50,10 @@ def build_archive(archive):
             _debian(scratch / "debian.tar")
         if PAUSE not in stored:
             _pause(scratch / "pause")
-        _build("buildah", "--layers", "--isolation", "chroot", "--build-arg", f"BASE={BASE}", base=BASE)
-        _export([*ALL, PAUSE], scratch, archive)
+        names = _build(
+            "buildah", earlier, "--layers", "--isolation", "chroot", "--build-arg", f"BASE={BASE}", base=BASE
+        )
+        _export([*names, PAUSE], scratch, archive)
 
 
 def _export(names, scratch, archive):

@@ -23,9 +23,12 @@ def _run(*argv, input=None):
 
 
 class KindCluster:
+    def __init__(self, earlier):
+        self._earlier = earlier
+
     def __enter__(self):
         assert shutil.which("kind"), "a Docker engine answers, but kind is not installed; put it on the PATH"
-        images.build_with_docker()
+        names = images.build_with_docker(self._earlier)
         with contextlib.ExitStack() as stack:
             directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="loopkeeper-e2e-")))
             name = directory.name.replace("_", "0")
@@ -47,7 +50,7 @@ class KindCluster:
             stack.callback(_run, "kind", "delete", "cluster", "--name", name, "--kubeconfig", self.kubeconfig)
             options = ["--name", name, "--kubeconfig", self.kubeconfig, "--config", "-"]
             _run("kind", "create", "cluster", *options, input=json.dumps(config))
-            _run("kind", "load", "docker-image", "--name", name, "--nodes", ",".join(self.nodes), *images.ALL)
+            _run("kind", "load", "docker-image", "--name", name, "--nodes", ",".join(self.nodes), *names)
             (node,) = json.loads(_run("docker", "inspect", self.nodes[0]))
             self.host_address = node["NetworkSettings"]["Networks"]["kind"]["Gateway"]
             self._stack = stack.pop_all()

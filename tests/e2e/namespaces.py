@@ -21,6 +21,9 @@ class NamespaceCluster:
     nodes = ("node1", "node2")
     host_address = "10.250.0.1"
 
+    def __init__(self, earlier):
+        self._earlier = earlier
+
     def __enter__(self):
         assert os.geteuid() == 0, "no Docker engine answers, and the cluster without one needs root"
         missing = [name for name in _NEEDED if not shutil.which(name)]
@@ -32,7 +35,7 @@ class NamespaceCluster:
             self.kubeconfig = directory / "admin.conf"
             self.shared_path = directory / "shared"
             self.shared_path.mkdir()
-            images.build_archive(directory / "images.tar")
+            images.build_archive(directory / "images.tar", self._earlier)
             self._script = subprocess.Popen(
                 [Path(__file__).with_name("namespace-cluster.sh"), "serve", directory],
                 env={"PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]), "HOME": directory},

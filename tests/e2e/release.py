@@ -36,15 +36,17 @@ class Release:
     def helm(self, *args, input=None, check=True):
         return run(["helm", "-n", self.namespace, *args], self.env, input, check)
 
-    def upgrade(self, values=None, check=True):
+    def upgrade(self, values=None, check=True, chart=CHART):
         """Install or upgrade, with `values` over this release's own."""
         given = json.dumps(merged(self.values, values or {}))
-        return self.helm("upgrade", "--install", "loopkeeper", CHART, "--values", "-", input=given, check=check)
+        return self.helm("upgrade", "--install", "loopkeeper", chart, "--values", "-", input=given, check=check)
 
     def configure(self, config):
         self.upgrade({"config": config, "checkConfig": {"enabled": False}})
 
-    def wait_ready(self):
+    def wait_ready(self, but=None):
+        """`but` is a component to leave out."""
+
         def settled():
             pods = self.pods()
             for workload in self.list("deployments,daemonsets"):
@@ -54,7 +56,8 @@ class Release:
                 component = spec["selector"]["matchLabels"]["app.kubernetes.io/component"]
                 own = [pod for pod in pods if pod["metadata"]["labels"]["app.kubernetes.io/component"] == component]
                 image = spec["template"]["spec"]["containers"][0]["image"]
-                if len(own) != spec.get("replicas", 2) or not all(_is_ready(pod, image) for pod in own):
+                ready = len(own) == spec.get("replicas", 2) and all(_is_ready(pod, image) for pod in own)
+                if not ready and component != but:
                     return False
             return True
 

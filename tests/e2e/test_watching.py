@@ -89,5 +89,5 @@ def test_the_pod_monitors_ports_serve_every_metric_that_the_alerts_and_the_manua
                 path = f"/api/v1/namespaces/{release.namespace}/pods/{pod['metadata']['name']}:{port['containerPort']}"
                 text = release.kubectl("get", "--raw", f"{path}/proxy/metrics").stdout
                 served |= set(re.findall(r"^# TYPE (\w+)", text, re.M))
-    named = json.dumps(specs["PrometheusRule"]) + (CHART.parents[1] / "docs/monitoring.md").read_text()
+    named = json.dumps(specs["PrometheusRule"]) + (CHART.parents[1] / "docs/operating.md").read_text()
     assert served >= set(re.findall(r"\bloopkeeper_\w+", named)) > set()
