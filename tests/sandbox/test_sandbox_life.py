@@ -70,3 +70,16 @@ def test_where_namespaces_are_forbidden_the_status_says_so_and_nothing_runs(tmp_
         note = session.status["note"]
         assert "forbids the namespaces of a sandbox" in note and "docs/isolation.md" in note
         assert (session.starts, rig.tmux_sessions()) == ([], [])
+
+
+def test_torn_files_of_the_gateway_hold_up_nothing(rig, shells, server):
+    shells.configure(server.config)
+    session = shells[1]
+    rig.apply(session.ref)
+    session.run("git commit -q --allow-empty -m One && git push -q")
+    with rig.frozen("node-agent"):
+        for name in ("gateway/counts.json", "gateway/policy.json", "workspace.json"):
+            (session.dir / name).write_text('{"inputTok')
+        rig.kill("session-host")
+    session.run("git commit -q --allow-empty -m Two && git push -q")
+    session.wait(lambda: session.observed.get("gateway", {}).get("costUSD") == 0, "a new count")

@@ -127,6 +127,8 @@ class Store(Generic[R]):
                 bad = unreadable.get(body["metadata"]["name"])
                 if bad and bad.metadata.resource_version == body["metadata"]["resourceVersion"]:
                     del unreadable[bad.name]
+                elif not (cached or bad or self.synced.is_set() or self.listeners):
+                    self.put(body)  # nobody reads it yet, and a body takes more memory than its model
                 elif not cached or cached.metadata.resource_version != body["metadata"]["resourceVersion"]:
                     bodies.append((body, cached))
         # No waiting from here on: whoever reads the cache sees all of the list or none of it.

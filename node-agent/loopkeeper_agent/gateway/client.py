@@ -1,5 +1,9 @@
 """The agent's side of the gateway, for one session."""
 
+import contextlib
+
+from pydantic import ValidationError
+
 from loopkeeper_agent.gateway.policy import COUNTS_FILE, DIRECTORY, POLICY_FILE, Policy
 from loopkeeper_agent.harness.base import CannotStart, Place
 from loopkeeper_api.turns import GatewayCounts
@@ -33,5 +37,6 @@ class GatewayClient:
 
     async def counts(self) -> GatewayCounts | None:
         """For `observed.gateway`. The host reports a change under the name of the session's directory."""
-        stored = await self._host.read(self._directory / COUNTS_FILE)
-        return GatewayCounts.model_validate_json(stored) if stored else None
+        with contextlib.suppress(ValidationError):  # the gateway replaces a torn one
+            return GatewayCounts.model_validate_json(await self._host.read(self._directory / COUNTS_FILE) or b"")
+        return None

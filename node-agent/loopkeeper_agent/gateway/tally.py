@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import structlog
+from pydantic import ValidationError
 
 from loopkeeper_agent.gateway.policy import Policy
 from loopkeeper_agent.harness.reading import Tokens
@@ -30,10 +31,21 @@ class _Stored(GatewayCounts):
     opened: list[int] = []
 
 
+def _load(file: Path) -> _Stored | None:
+    """After a power cut it may be torn. The count then goes on from what the harness has reported."""
+    try:
+        return _Stored.model_validate_json(file.read_bytes())
+    except ValidationError:
+        log.warning("the gateway's counts are damaged, and begin anew", file=str(file))
+    except FileNotFoundError:
+        pass
+    return None
+
+
 class Tally:
     def __init__(self, file: Path, policy: Callable[[], Policy], changed: Callable[[], None]) -> None:
         self._file, self._policy, self._changed = file, policy, changed
-        self._written = _Stored.model_validate_json(file.read_bytes()) if file.exists() else None
+        self._written = _load(file)
         self._now = self._written or _Stored(spent_before=policy().spent)
         self._pause: asyncio.TimerHandle | None = None
 

@@ -12,13 +12,14 @@ from loopkeeper_agent.session.driver import Driver
 from loopkeeper_agent.session.record import Record
 from loopkeeper_agent.session.reporter import Report
 from loopkeeper_agent.session.spec import announcement, follow_spec
-from loopkeeper_agent.tmux.control import TmuxRefused
+from loopkeeper_agent.tmux.control import TmuxError, TmuxRefused
 from loopkeeper_agent.tmux.pane import Pane
 from loopkeeper_api.attach import attach_command
 from loopkeeper_api.lease import Active
 from loopkeeper_api.names import TmuxName
 from loopkeeper_api.quantities import NEVER
 from loopkeeper_api.runtime.clock import Clock
+from loopkeeper_api.runtime.kube import KubeError
 from loopkeeper_api.runtime.live_config import LiveConfig
 from loopkeeper_api.runtime.store import Store
 from loopkeeper_api.session import Cause, Observed, PaneState, Session, State, holder
@@ -85,9 +86,24 @@ class SessionReconciler:
             if not self._connection.up:
                 raise
             report = self._blocked(session, Cause(reason="HostError", message=str(error)), _RETRY)
+        except (KubeError, TmuxError):
+            raise
+        except Exception as error:
+            await self._own_up(session, error)
+            raise
         if session and report and report.observed:
             self._write(session, report.observed)
         return report.again if report else None
+
+    async def _own_up(self, session: Session | None, error: Exception) -> None:
+        """A fault of ours may come back at each try. It must show, and must not keep a closed session working."""
+        if not session:
+            return
+        why = f"the node agent fails on this session ({type(error).__name__}); its log has the details"
+        if observed := self._blocked(session, Cause(reason="AgentError", message=why), _RETRY).observed:
+            self._write(session, observed)
+        if self._directory and not session.running and not self._connection.mismatch:
+            await self._directory.place.stop(self._directory.place.mark)
 
     async def _reconcile(self, session: Session | None) -> Report | None:
         gone, pane = list(self.deleted), self._pane()

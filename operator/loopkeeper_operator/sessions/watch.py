@@ -18,6 +18,8 @@ from loopkeeper_api.session import Session
 
 log = structlog.get_logger()
 
+_MATCHES_NONE = "metadata.name=-"
+
 
 async def watch_sessions(client: kube.Kube, sessions: Store[Session], restart: asyncio.Event) -> None:
     """Returns when kopf, which takes over the signal handlers, is told to stop.
@@ -51,7 +53,7 @@ async def watch_sessions(client: kube.Kube, sessions: Store[Session], restart: a
 
 
 async def _relist_after_kopf(sessions: Store[Session], listed: asyncio.Event) -> None:
-    """kopf lists as it starts and after a 410, and does not report what was deleted before that list."""
+    """kopf lists as it starts and after a 410. Our own list brings all that happened before its watch begins."""
     while True:
         await listed.wait()
         listed.clear()
@@ -62,9 +64,12 @@ def _registry(client: kube.Kube, sessions: Store[Session], listed: asyncio.Event
     registry = kopf.OperatorRegistry()
 
     async def notice_list(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """kopf would hold the whole list, and make an event of each entry. It needs only the list's version."""
+        if request.url.name != kube.SESSIONS.plural or "watch" in request.url.query:
+            return await send(request)
+        request.url = request.url.update_query(fieldSelector=_MATCHES_NONE)
         reply = await send(request)
-        if request.url.name == kube.SESSIONS.plural and not request.url.query.keys() & {"watch", "continue"}:
-            listed.set()
+        listed.set()
         return reply
 
     @kopf.on.login(registry=registry)
