@@ -19,6 +19,8 @@ from tests.support.waiting import until
 
 
 class Faults:
+    longest_pause = 1  # seconds between two
+
     def __init__(self, rig, proxy, people, chance, journal):
         self.counts = Counter()
         self.harnesses_killed, self.tmux_kills, self.disk_full = set(), [], []
@@ -49,7 +51,7 @@ class Faults:
     def inject(self):
         weights = [weight for weight, _ in self._weighted.values()]
         [name], roll = self._chance.choices(list(self._weighted), weights), self._chance.random()
-        time.sleep(self._chance.uniform(0, 1))
+        time.sleep(self._chance.uniform(0, self.longest_pause))
         self._weighted[name][1](roll)
         self.counts[name] += 1
         print(f"{datetime.now(UTC):%T.%f} {time.monotonic():.2f} {name}", file=self._journal, flush=True)

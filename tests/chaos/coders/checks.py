@@ -92,11 +92,17 @@ def _heard(item, exchanges, messages, seen):
     seen["tasks heard"] += len(heard - {0})
     if exchanges and 0 not in exchanges[-1].tasks:
         yield Violation("conversation lost", item.ref)
-    # One that is read between two steps has its receipt before the next request, which a stop may prevent.
-    for message in messages if item.status["stage"] != "Closed" else []:
-        for task in TASK.findall(message["spec"]["text"]) if not message["spec"].get("answers") else []:
-            if message["status"]["phase"] == "Delivered" and int(task[1]) not in exchanges[-1].tasks:
-                yield Violation("untrue status", f"{item.ref}: task {task[1]} is not in the conversation")
+    texts = (message["spec"]["text"] for message in messages if message["status"]["phase"] == "Delivered")
+    delivered = sorted(int(task[1]) for text in texts for task in TASK.findall(text))
+    # The last may have had its receipt between two steps, and the stop then came before the next request.
+    for task in delivered[:-1] if item.status["stage"] == "Closed" else delivered:
+        if task not in exchanges[-1].tasks:
+            yield Violation("untrue status", f"{item.ref}: task {task} is not in the conversation")
+    seen["tasks refused, as closed"] += sum(bool(TASK.search(m["spec"]["text"])) and _was_closed(m) for m in messages)
+
+
+def _was_closed(message):
+    return message["status"].get("reason") == "SessionClosed"
 
 
 def _answers(item, messages, seen):

@@ -19,6 +19,8 @@ _STORED = ("session.json", "workspace.json", "messages.jsonl", "events.jsonl", "
 class CoderFaults(Faults):
     """A coding agent takes seconds to start, so those that end one are rarer. The disk is not filled."""
 
+    longest_pause = 1.6
+
     def __init__(self, rig, proxy, people, chance, journal, model, gitea, sandboxes):
         super().__init__(rig, proxy, people, chance, journal)
         self._model, self._gitea = model, gitea

@@ -14,7 +14,7 @@ from tests.chaos.people import NO_ANSWER
 from tests.support.harness_setup import PACKAGES, Coder
 
 # By name, with their kinds.
-HARNESSES = {f"{kind}-{permissions}": kind for permissions in ("ask", "all") for kind in PACKAGES}
+HARNESSES = {f"{kind}-{permissions}": kind for kind in PACKAGES for permissions in ("ask", "all")}
 
 
 @dataclass
@@ -85,7 +85,7 @@ class People:
         try:
             while not self._stopping.is_set():
                 id = next(self._ids)  # twelve in a row have each harness on each forge
-                forge, harness = self._forges[(id + id // 6) % 2], list(HARNESSES)[id * 5 % 6]
+                forge, harness = self._forges[id // 2 % 2], list(HARNESSES)[id % 6]
                 item = self.current[person] = Item(self._rig, self._model, forge, id, harness)
                 self.items.append(item)
                 with self._attached(item) if person % 2 == 0 else contextlib.nullcontext():
@@ -96,8 +96,8 @@ class People:
             raise
 
     def _steer(self, item, chance):
-        for _ in range(chance.randint(10, 16)):
-            if self._stopping.wait(chance.uniform(1, 3)):
+        for _ in range(chance.randint(6, 10)):
+            if self._stopping.wait(chance.uniform(0.5, 2)):
                 return
             if item.is_asked():
                 item.say(chance.choice(["/loop allow", "/loop allow", "/loop deny not now"]))
