@@ -59,7 +59,7 @@ def test_turns_go_on_through_an_upgrade_and_a_rollback(tmp_path):
                 session.wait_delivered(len(said[kind]))
                 assert session.wait("Running")["observed"]["restarts"] == 0
             assert [session.pid for session in sessions.values()] == pids
-            assert release.loop("list").stdout.count("Running") == len(sessions)
+            assert len(re.findall(r"#\d +(Idle|Busy) ", release.loop("list").stdout)) == len(sessions)
 
         def kinds_posted():
             bodies = [comment["body"] for number in (1, 2) for comment in github.comments(REPO, number)]

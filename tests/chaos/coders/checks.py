@@ -14,6 +14,7 @@ from tests.support.fake_model import Run, Say
 from tests.support.rig import MESSAGES, SESSIONS
 
 _KEY = re.compile(r"<!-- loopkeeper:(\w+) (\w+) -->")
+_LONGEST_STEP = 3  # seconds
 _IN_FLIGHT = 1  # seconds for a request that was sent just before the turn ended
 
 
@@ -35,6 +36,7 @@ def check_all(rig, model, people, last_fault):
     (rig.scratch / "resources.json").write_text(json.dumps([threads, *rig.api.list(SESSIONS), *messages], indent=1))
     for item in people.items:
         own, exchanges = [m for m in messages if m["spec"]["session"] == item.name], model.exchanges[item.id]
+        own.sort(key=lambda message: message["status"].get("sequence", 0))
         found += [*_heard(item, exchanges, own, seen), *_answers(item, own, seen), *_silences(item, exchanges, seen)]
         keys = [key for body in threads[item.ref] for key in _KEY.findall(body)]
         words = [said for body in threads[item.ref] if ":reply " in body for said in re.findall(r"said-\d+", body)]
@@ -56,6 +58,8 @@ def _untrue_stage(item, model):
     says = status.get("stage"), status.get("stageReason")
     if session["spec"]["state"] != "running":
         true = says[0] == "Closed"
+    elif isinstance(last, Run) and not item.asks:
+        true = says[0] == "Working" and exchanges[-1].at > time.monotonic() - _LONGEST_STEP
     elif isinstance(last, Run):
         true = says == ("NeedsYou", "Question") and last.command in status["note"]
     else:
@@ -83,7 +87,8 @@ def _unfinished(item, messages):
 
 def _heard(item, exchanges, messages, seen):
     for tasks in {tuple(exchange.tasks) for exchange in exchanges}:
-        if list(tasks) != sorted(set(tasks)):
+        punctual = [task for task in tasks if task not in item.late]
+        if len(set(tasks)) < len(tasks) or punctual != sorted(punctual):
             yield Violation(
                 "delivered twice" if len(set(tasks)) < len(tasks) else "out of order", f"{item.ref}: {tasks}"
             )
@@ -93,7 +98,7 @@ def _heard(item, exchanges, messages, seen):
     if exchanges and 0 not in exchanges[-1].tasks:
         yield Violation("conversation lost", item.ref)
     texts = (message["spec"]["text"] for message in messages if message["status"]["phase"] == "Delivered")
-    delivered = sorted(int(task[1]) for text in texts for task in TASK.findall(text))
+    delivered = [int(task[1]) for text in texts for task in TASK.findall(text)]
     # The last may have had its receipt between two steps, and the stop then came before the next request.
     for task in delivered[:-1] if item.status["stage"] == "Closed" else delivered:
         if task not in exchanges[-1].tasks:

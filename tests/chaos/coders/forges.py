@@ -20,9 +20,9 @@ class OnGitHub:
         return id, f"github:{REPO}#{id}"
 
     def say(self, number, text, webhook=True):
+        """Whether it keeps its place in the order. One whose webhook is lost comes with the next poll."""
         made = self._github.comment(REPO, number, text)
-        if webhook:
-            self._send(made)
+        return webhook and self._send(made)
 
     def thread(self, number):
         return list(self._github.comments(REPO, number))
@@ -31,8 +31,8 @@ class OnGitHub:
         return _refs(self._bare)
 
     def _send(self, webhook):
-        with contextlib.suppress(*NO_ANSWER):  # the poller brings it then
-            webhook.send(self._rig.webhook_url, self._rig.webhook_secret)
+        with contextlib.suppress(*NO_ANSWER):
+            return webhook.send(self._rig.webhook_url, self._rig.webhook_secret).text.startswith("stored")
 
 
 class OnGitea:
@@ -51,6 +51,7 @@ class OnGitea:
     def say(self, number, text, webhook=True):
         with self.gitea.lock:  # so that the person knows whether it was stored
             self._repository.comment(number, text)
+        return True
 
     def thread(self, number):
         return insist(lambda: self._repository.comments(number), GiteaError)

@@ -31,14 +31,15 @@ class Item(Coder):
         self.id, self.forge, self.asks = id, forge, harness.endswith("-ask")
         self.number, ref = forge.hand_over(id, f"[item {id} task 0: talk]", harness)
         super().__init__(rig, model, HARNESSES[harness], ref)
-        self.tasks, self.silences, self.closed = 0, [], False
+        self.tasks, self.late, self.silences = 0, set(), []
 
     def say(self, text, **options):
-        self.forge.say(self.number, text, **options)
+        return self.forge.say(self.number, text, **options)
 
     def give(self, task):
         self.tasks += 1
-        self.say(f"[item {self.id} task {self.tasks}: {task}]")
+        if not self.say(f"[item {self.id} task {self.tasks}: {task}]"):
+            self.late.add(self.tasks)
 
     def thread(self):
         return self.forge.thread(self.number)
@@ -111,7 +112,6 @@ class People:
             else:
                 self._halt(item, chance)
         self._silence(item, "stop", "/loop stop", lambda spec: spec["state"] != "running")
-        item.closed = True
 
     def _halt(self, item, chance):
         item.give("toil")
