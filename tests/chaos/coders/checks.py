@@ -58,6 +58,8 @@ def _untrue_stage(item, model):
     says = status.get("stage"), status.get("stageReason")
     if session["spec"]["state"] != "running":
         true = says[0] == "Closed"
+    elif says[0] == "Idle" and (item.dir / "session.damaged").exists():
+        true = True  # that a turn was to be carried on is in no other file
     elif isinstance(last, Run) and not item.asks:
         true = says[0] == "Working" and exchanges[-1].at > time.monotonic() - _LONGEST_STEP
     elif isinstance(last, Run):

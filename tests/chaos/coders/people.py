@@ -15,6 +15,11 @@ from tests.support.harness_setup import PACKAGES, Coder
 
 # By name, with their kinds.
 HARNESSES = {f"{kind}-{permissions}": kind for kind in PACKAGES for permissions in ("ask", "all")}
+# The comment, how it shows in the spec, and the comment that lifts it.
+_HALTS = {
+    "stop": ("/loop stop", lambda spec: spec["state"] != "running", "/loop start"),
+    "budget": ("/loop budget 0.01", lambda spec: spec.get("budget") == 0.01, "/loop budget 9999"),
+}
 
 
 @dataclass
@@ -97,6 +102,7 @@ class People:
             raise
 
     def _steer(self, item, chance):
+        plans = itertools.cycle(["stray" if self._strays else "talk", *chance.sample(list(_HALTS), 2), "talk"])
         for _ in range(chance.randint(6, 10)):
             if self._stopping.wait(chance.uniform(0.5, 2)):
                 return
@@ -107,28 +113,24 @@ class People:
             elif item.asks:
                 item.give(chance.choice(["run", "run", "talk"]))
                 self._wait(item.is_asked, 6)
-            elif chance.random() < 0.6:
-                item.give(chance.choice(["talk", "stray" if self._strays else "talk"]))
+            elif (plan := next(plans)) in _HALTS:
+                self._halt(item, plan)
             else:
-                self._halt(item, chance)
-        self._silence(item, "stop", "/loop stop", lambda spec: spec["state"] != "running")
+                item.give(plan)
+        self._silence(item, "stop")
 
-    def _halt(self, item, chance):
+    def _halt(self, item, cause):
         item.give("toil")
         self._wait(lambda: item.tasks in self._model.exchanges[item.id][-1].tasks)
-        cause, order, shows, lift = chance.choice(
-            [
-                ("stop", "/loop stop", lambda spec: spec["state"] != "running", "/loop start"),
-                ("budget", "/loop budget 0.01", lambda spec: spec.get("budget") == 0.01, "/loop budget 9999"),
-            ]
-        )
-        silence = self._silence(item, cause, order, shows)
+        silence, (_, shows, lift) = self._silence(item, cause), _HALTS[cause]
         self._stopping.wait(4)
         silence.end = time.monotonic()
         item.say(lift)
         self._wait(lambda: not shows(self._rig.session(item.name)["spec"]))
 
-    def _silence(self, item, cause, order, shows):
+    def _silence(self, item, cause):
+        order, shows, _ = _HALTS[cause]
+
         def reported():
             session = self._rig.session(item.name)
             seen = session["status"]["observed"]
