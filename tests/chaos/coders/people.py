@@ -62,7 +62,7 @@ class People:
     def __init__(self, rig, model, forges, count, seed, strays):
         self.items, self.current, self.attachments = [], {}, 0
         self._rig, self._model, self._forges, self._strays = rig, model, forges, strays
-        self._ids, self._stopping, self._failures = itertools.count(seed), threading.Event(), []
+        self._ids, self._stopping, self._failures = itertools.count(12 + abs(seed)), threading.Event(), []
         self._threads = [
             threading.Thread(target=self._work, args=(n, random.Random(f"{seed} {n}")), daemon=True)
             for n in range(count)
