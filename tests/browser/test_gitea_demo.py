@@ -1,5 +1,6 @@
 """`make demo-gitea`, as a newcomer uses it."""
 
+import contextlib
 import os
 import re
 import sys
@@ -11,6 +12,16 @@ from tests.support.waiting import until
 ROOT = Path(__file__).parents[2]
 
 
+@contextlib.contextmanager
+def _stopped_at_the_end(demo):
+    """Also after a failure: killing it would leave its cluster running."""
+    try:
+        yield
+    finally:
+        demo.type("\x03")
+        assert demo.wait_exit() == 0
+
+
 def test_a_label_in_the_browser_ends_in_a_pull_request(browser, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
     with Terminal(["env", "-C", ROOT, sys.executable, "-m", "scripts.demo.gitea"], env, columns=300) as demo:
@@ -18,7 +29,7 @@ def test_a_label_in_the_browser_ends_in_a_pull_request(browser, tmp_path):
         assert "are scripted" in demo.text
         user, password = re.search(r"Sign in as (\S+), with the password (\S+),", demo.text).groups()
         directory = Path(re.search(r"--dir (\S+)\)", demo.text)[1])
-        with browser.new_page(viewport={"width": 1100, "height": 900}) as page:
+        with _stopped_at_the_end(demo), browser.new_page(viewport={"width": 1100, "height": 900}) as page:
 
             def wait_for(words):
                 thread = page.locator(".comment-list").first.inner_text
@@ -42,5 +53,4 @@ def test_a_label_in_the_browser_ends_in_a_pull_request(browser, tmp_path):
             page.screenshot(path=tmp_path / "issue.png", full_page=True)
             page.goto(page.url.partition("/issues/")[0] + "/pulls/2/files")
             assert "Hello, {name}!" in page.inner_text("#diff-file-boxes")
-        demo.type("\x03")
-        assert demo.wait_exit() == 0 and not directory.exists()
+    assert not directory.exists()

@@ -66,6 +66,9 @@ def test_turns_go_on_through_an_upgrade_and_a_rollback(tmp_path):
             return sorted(kind for body in bodies for kind in re.findall(r"<!-- loopkeeper:(\w+) ", body))
 
         in_mid_turn("upgrade", release.upgrade)
+        for number, kind in enumerate(KINDS, 1):  # a comment that the old release has read gets no reply
+            said[kind].append(f"{kind}: about the upgrade")
+            github.comment(REPO, number, said[kind][-1])
         posted = ["announcement"] * 2 + ["reply"] * 2
         until(lambda: kinds_posted() == posted, lambda: f"one reply each: {kinds_posted()}")
         in_mid_turn("rollback", lambda: release.helm("rollback", "loopkeeper", "1"))
