@@ -32,13 +32,6 @@ async def _nothing(_self, _key, look, **_):
 SAFEGUARDS = {
     "comment-lookup": ("posted twice", {"reports.outbox.Outbox.recover": _nothing}),
     "commit-order": ("out of order", {"messages.sequencing.accepted": lambda message: message.name}),
-    "predecessor": (
-        "running twice",
-        {
-            "scheduling.placement.Placer._predecessor_node": lambda *_: None,
-            "scheduling.inventory.Inventory.running": lambda *_: {},
-        },
-    ),
     "message-wakes": ("never finished", {"messages.reconciler.MessageReconciler._session_changed": lambda *_: None}),
     "question-stage": ("untrue stage", {"sessions.stage._question": lambda _: None}),
 }

@@ -2,10 +2,14 @@
 
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
-from tests.simulation.__main__ import SAFEGUARDS, play
+from loopkeeper_operator.scheduling.inventory import Inventory
+from loopkeeper_operator.scheduling.placement import Placer
+from loopkeeper_operator.sessions import phases
+from tests.simulation.__main__ import SAFEGUARDS, Violation, play
 from tests.support.checkout import ROOT
 
 
@@ -25,6 +29,20 @@ def test_the_checker_notices_a_missing_safeguard(safeguard):
     assert SAFEGUARDS[safeguard][0] in simulate("--steps", "300000", "--without", safeguard)
 
 
-def test_a_crash_loop_ends_although_the_operators_clock_was_ahead():
-    exit = ("harness", 0, 7, 4)
-    play([("jump", 0, 7, 5), exit, exit, exit, ("comment", 0, 0, 6)])  # it raises what it finds
+def test_a_session_that_is_made_again_does_not_start_beside_its_old_harness(monkeypatch):
+    """The first node has room, and the second hears late of the deletion."""
+    story = [("start", 1, 0, 6), ("delete", 0, 0, 6), ("watch", 3, 1, 0), ("delete", 1, 0, 4), ("start", 1, 0, 5)]
+    play(story)
+    monkeypatch.setattr(Placer, "_predecessor_node", lambda *_: None)
+    for holding in ("running", "storing"):
+        monkeypatch.setattr(Inventory, holding, lambda *_: {})
+    with pytest.raises(Violation, match="running twice"):
+        play(story)
+
+
+def test_a_crash_loop_ends_although_the_operators_clock_was_ahead(monkeypatch):
+    story = [("jump", 0, 7, 5), *[("harness", 0, 7, 6)] * 4, ("comment", 0, 0, 7)]
+    play(story)
+    monkeypatch.setattr(phases, "_CLOCKS_DIFFER", timedelta(days=1))
+    with pytest.raises(Violation, match="untrue stage"):
+        play(story)

@@ -108,10 +108,10 @@ class People:
                 return
             if item.is_asked():
                 item.say(chance.choice(["/loop allow", "/loop allow", "/loop deny not now"]))
-                if chance.random() < 0.4:  # twice by mistake, and this one arrives late
+                if item.tasks % 2:  # twice by mistake, and this one arrives late
                     item.say("/loop allow", webhook=False)
             elif item.asks:
-                item.give(chance.choice(["run", "run", "talk"]))
+                item.give("talk" if item.tasks % 3 == 2 else "run")
                 self._wait(item.is_asked, 6)
             elif (plan := next(plans)) in _HALTS:
                 self._halt(item, plan)
