@@ -61,26 +61,24 @@ class Item(Echo):
                 (self._home / name).symlink_to(self.dir / "home" / name)
 
 
-class People:
-    def __init__(self, rig, count, seed):
+class Crowd:
+    """A thread for each person, in which a subclass's `_take_item` runs again and again."""
+
+    def __init__(self, count, seed):
         self.items, self.current = [], {}
-        self.ended = {}  # when a harness started, to when it was first seen dead; a long run reuses pids
-        self._rig, self._numbers, self._stopping, self._over = rig, itertools.count(1), threading.Event(), False
-        self._failures = []
+        self._stopping, self._failures = threading.Event(), []
         self._threads = [
             threading.Thread(target=self._work, args=(n, random.Random(f"{seed} {n}")), daemon=True)
             for n in range(count)
         ]
 
     def __enter__(self):
-        self._rig.github.repo(REPO)
-        for thread in (*self._threads, threading.Thread(target=self._note_deaths, daemon=True)):
+        for thread in self._threads:
             thread.start()
         return self
 
     def __exit__(self, *_):
         self._stopping.set()
-        self._over = True
 
     def stop(self):
         self._stopping.set()
@@ -88,20 +86,39 @@ class People:
             thread.join()
         assert not self._failures, self._failures
 
-    def summary(self):
-        return f"{len(self.items)} items, {sum(len(item.said) for item in self.items)} messages"
-
     def _work(self, person, chance):
         try:
             while not self._stopping.is_set():
-                item = self.current[person] = self._begin()
-                if item.number % 4 == 0:
-                    self._delete_soon(item, chance)
-                else:
-                    self._talk(item, chance)
+                self._take_item(person, chance)
         except Exception as error:
             self._failures.append(error)
             raise
+
+
+class People(Crowd):
+    def __init__(self, rig, count, seed):
+        super().__init__(count, seed)
+        self.ended = {}  # when a harness started, to when it was first seen dead; a long run reuses pids
+        self._rig, self._numbers, self._over = rig, itertools.count(1), False
+
+    def __enter__(self):
+        self._rig.github.repo(REPO)
+        threading.Thread(target=self._note_deaths, daemon=True).start()
+        return super().__enter__()
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._over = True
+
+    def summary(self):
+        return f"{len(self.items)} items, {sum(len(item.said) for item in self.items)} messages"
+
+    def _take_item(self, person, chance):
+        item = self.current[person] = self._begin()
+        if item.number % 4 == 0:
+            self._delete_soon(item, chance)
+        else:
+            self._talk(item, chance)
 
     def _begin(self):
         item = Item(self._rig, next(self._numbers))

@@ -3,14 +3,13 @@
 import contextlib
 import itertools
 import math
-import random
 import re
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
 
-from tests.chaos.people import NO_ANSWER
+from tests.chaos.people import NO_ANSWER, Crowd
 from tests.support.harness_setup import PACKAGES, Coder
 
 # By name, with their kinds.
@@ -58,48 +57,25 @@ class Item(Coder):
         return False
 
 
-class People:
+class People(Crowd):
     def __init__(self, rig, model, forges, count, seed, strays):
-        self.items, self.current, self.attachments = [], {}, 0
+        super().__init__(count, seed)
         self._rig, self._model, self._forges, self._strays = rig, model, forges, strays
-        self._ids, self._stopping, self._failures = itertools.count(12 + abs(seed)), threading.Event(), []
-        self._threads = [
-            threading.Thread(target=self._work, args=(n, random.Random(f"{seed} {n}")), daemon=True)
-            for n in range(count)
-        ]
-
-    def __enter__(self):
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stopping.set()
-
-    def stop(self):
-        self._stopping.set()
-        for thread in self._threads:
-            thread.join()
-        assert not self._failures, self._failures
+        self.attachments, self._ids = 0, itertools.count(12 + abs(seed))
 
     def summary(self):
         return (
             f"{len(self.items)} items, {sum(item.tasks for item in self.items)} tasks, {self.attachments} attachments"
         )
 
-    def _work(self, person, chance):
-        try:
-            while not self._stopping.is_set():
-                id = next(self._ids)  # twelve in a row have each harness on each forge
-                forge, harness = self._forges[id // 2 % 2], list(HARNESSES)[id % 6]
-                item = self.current[person] = Item(self._rig, self._model, forge, id, harness)
-                self.items.append(item)
-                with self._attached(item) if person % 2 == 0 else contextlib.nullcontext():
-                    self._wait(lambda item=item: item.observed.get("usage"))
-                    self._steer(item, chance)
-        except Exception as error:
-            self._failures.append(error)
-            raise
+    def _take_item(self, person, chance):
+        id = next(self._ids)  # twelve in a row have each harness on each forge
+        forge, harness = self._forges[id // 2 % 2], list(HARNESSES)[id % 6]
+        item = self.current[person] = Item(self._rig, self._model, forge, id, harness)
+        self.items.append(item)
+        with self._attached(item) if person % 2 == 0 else contextlib.nullcontext():
+            self._wait(lambda: item.observed.get("usage"))
+            self._steer(item, chance)
 
     def _steer(self, item, chance):
         plans = itertools.cycle(["stray" if self._strays else "talk", *chance.sample(list(_HALTS), 2), "talk"])
