@@ -57,10 +57,12 @@ def play(story, counts=None):
         world.heal()
         await asyncio.sleep(_REST)
         refuse(checks.at_rest(world))
+        return world
 
     with structlog.testing.capture_logs() as logged, asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(run())
+        world = runner.run(run())
     refuse(("logged an error", line) for line in logged if line["log_level"] == "error")
+    return world
 
 
 def explore(steps, number, counts, *, shrink):

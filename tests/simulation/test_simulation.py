@@ -46,3 +46,8 @@ def test_a_crash_loop_ends_although_the_operators_clock_was_ahead(monkeypatch):
     monkeypatch.setattr(phases, "_CLOCKS_DIFFER", timedelta(days=1))
     with pytest.raises(Violation, match="untrue stage"):
         play(story)
+
+
+def test_a_session_that_is_made_again_as_the_operator_crashes_is_announced_once():
+    world = play([("delete", 0, 0, 0), ("start", 0, 0, 0), ("crash", 0, 0, 3)])
+    assert len(world.forge.said(1, "announcement")) == 1

@@ -134,9 +134,10 @@ class Outbox:
     async def recover(self, key: str, look: Awaitable[T | None], *, inherited: bool) -> T | None:
         """What `look` finds. None means that no comment with this key exists or ever will, unless it is posted now.
 
-        With `inherited`, the operator before this one may have been posting it when it ended.
+        With `inherited`, the operator before this one may have been posting it when it ended. Without, it may still
+        have just posted it, for a resource of the same name that has been deleted since.
         """
-        until = self._unsure.get(key, self._started + self.forge.timeout if inherited else 0)
+        until = self._unsure.get(key, self._started + (self.forge.timeout if inherited else _LIST_LAG))
         wait = until - self.clock.monotonic()
         if (found := await look) is None and wait > 0:
             raise NotYet(min(wait, _LIST_LAG))
