@@ -242,7 +242,7 @@ def test_renamed_repository_is_named_and_nothing_is_lost_until_the_config_follow
     new = f"{repo}-new"
     rig.github.rename(repo, new.split("/")[1])
     rig.github.comment(new, 1, "after")
-    until(lambda: f"it is now {new}" in access(rig)[repo]["message"], "the report")
+    until(lambda: f"it is now {new}" in access(rig).get(repo, {}).get("message", ""), lambda: access(rig))
     polled.configure(repositories=[new], pollInterval="200ms")
     polled.wait_heard(1, ["before", "after"])
     assert len(rig.api.list(SESSIONS)) == 1

@@ -51,3 +51,9 @@ def test_a_crash_loop_ends_although_the_operators_clock_was_ahead(monkeypatch):
 def test_a_session_that_is_made_again_as_the_operator_crashes_is_announced_once():
     world = play([("delete", 0, 0, 0), ("start", 0, 0, 0), ("crash", 0, 0, 3)])
     assert len(world.forge.said(1, "announcement")) == 1
+
+
+def test_a_question_is_posted_once_although_our_clocks_were_an_hour_ahead():
+    ahead = [("jump", 0, 7, 0), ("jump", 2, 7, 0), ("comment", 0, 0, 0), ("node", 0, 0, 6)]
+    world = play([*ahead, ("harness", 0, 3, 4), ("crash", 0, 0, 0), ("start", 0, 0, 3)])
+    assert len(world.forge.said(1, "question")) == 1

@@ -248,13 +248,18 @@ class Coder(Echo):
         return self.settle()
 
     def answer(self, key):
-        """A dialog ignores keys just after it appears, so the key is pressed until the screen changes."""
-        before = self.screen
+        """A dialog ignores keys just after it appears, so the key is pressed until it has had an effect."""
+
+        def state():  # the screen alone may change because the dialog is only now being drawn
+            return self.observed.get("question", {}).get("id") if is_question else self.screen
+
+        is_question = "question" in self.observed
+        before = state()
 
         def taken():
             self.keys(key)
             with contextlib.suppress(AssertionError):
-                return until(lambda: self.screen != before, "", timeout=10)
+                return until(lambda: state() != before, "", timeout=10)
 
         self.wait(taken, f"the dialog to take {key}")
 

@@ -173,7 +173,7 @@ async def test_the_process_runner_gets_a_status_and_no_attach_commands():
     world.start()
     world.add_session(1, runner="process")
     world.change(1, activity="Busy")
-    await world.run(2)
+    await world.run(5)
     [body] = world.said("announcement")
     answer = world.reporter.announcement(world.session(1))
     assert "<b>Working</b>" in body and "attach" not in body

@@ -165,7 +165,8 @@ class Questions:
             posted = None
             # With no entry it has not been posted, unless the entry was lost when the resource was restored.
             if doubted or asked.began < session.metadata.creation_timestamp:
-                look = self._outbox.find(place, key, well_before(asked.began))
+                since = min(asked.began, session.metadata.creation_timestamp)  # our clock may have been far ahead
+                look = self._outbox.find(place, key, well_before(since))
                 inherited = bool(doubted) and self._records.is_inherited(session)
                 posted = (found := await self._outbox.recover(key, look, inherited=inherited)) and found.posted
             if not posted and question and question.id == asked.id:
