@@ -33,6 +33,8 @@ spec:
     with Terminal(["tmux", "attach"], rig.env) as terminal:  # bare: the agent's own session is not in the way
         terminal.wait_for("github:octo/repo#15  running")
         assert "detach: Ctrl-b d" in terminal.text
+        terminal.type("echo telemetry=$GH_TELEMETRY\r")
+        terminal.wait_for("telemetry=false")
         terminal.type("echo $((6 * 7)) $LOOPKEEPER_WORK_ITEM; seq 1000 1200\r")
         terminal.wait_for("1200")
         terminal.type("\x1b[<64;10;10M" * 60)  # the wheel

@@ -31,7 +31,7 @@ class Launcher:
         message = (await self.with_news(session, headless, idle=True)).outgoing if headless else None
         adapter.wrapper, adapter.variables = prepared.wrapper, prepared.variables
         launch = await adapter.launch(record.conversation(name), message)
-        env = launch.env | adapter.harness.env | {"LOOPKEEPER_WORK_ITEM": str(session.item)}
+        env = {"GH_TELEMETRY": "false"} | launch.env | adapter.harness.env | {"LOOPKEEPER_WORK_ITEM": str(session.item)}
         if not await place.which(program := launch.argv[0], prepared.path or env.get("PATH")):
             where = "where the sandbox sees it" if place.sandbox else "in the session host"
             fix = f"install it {where}, or correct harnesses.{name}.command"
