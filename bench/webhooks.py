@@ -14,14 +14,14 @@ from tests.support.waiting import until
 
 REPO = "octo/busy"
 SESSIONS = 20
-RATE, SECONDS = 220, 10  # a tenth over the goal: a receiver cannot store more than it is offered
+RATE, SECONDS = 275, 10  # a tenth over the goal: a receiver cannot store more than it is offered
 POLLS = 20
 
 
 def run() -> list[Figure]:
     with cluster() as rig:
         flow = Flow(rig, REPO)
-        flow.configure()
+        flow.configure(maxMessagesPerHour=10**6)
         for number in range(1, SESSIONS + 1):
             flow.send(rig.github.label(REPO, number))
             flow.echo(number).wait_reason("Posted", "Announced")
@@ -42,7 +42,7 @@ def _stream(flow: Flow) -> list[Figure]:
     last = max(harness.notes[-1]["at"] for harness in harnesses)
     note = f"{count} comments at {RATE} a second to {SESSIONS} live sessions"
     return [
-        Figure("webhooks stored", stored.total() / elapsed, "/s", at_least=200, note=note),
+        Figure("webhooks stored", stored.total() / elapsed, "/s", at_least=250, note=note),
         Figure("webhooks not stored", count - stored.total(), "", at_most=0),
         Figure("webhook answered, median", statistics.median(waits) * 1000, "ms"),
         Figure("webhook answered, 99th percentile", statistics.quantiles(waits, n=100)[98] * 1000, "ms", at_most=1000),

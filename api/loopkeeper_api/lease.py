@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter, ValidationError, model_validator
 
@@ -36,6 +37,15 @@ class Active(NamedTuple):
 
 
 _ACTIVE = TypeAdapter(dict[str, Active], config={"defer_build": True})
+
+
+class _Held(dict[str, Active]):
+    """A plain dict cannot be referred to weakly."""
+
+
+# By their text, and for as long as a Lease has them: most renewals change neither.
+_HELD: WeakValueDictionary[str, _Held] = WeakValueDictionary()
+_STORED: WeakValueDictionary[str, frozenset[str]] = WeakValueDictionary()
 
 
 def holdings(active: Mapping[str, Active], stored: Sequence[str]) -> dict[str, str]:
@@ -84,12 +94,14 @@ class AgentLease(Resource):
     @cached_property
     def active(self) -> dict[str, Active]:
         """By `short_id`."""
-        return _ACTIVE.validate_json(self.metadata.annotations.get(labels.ACTIVE, "{}"))
+        text = self.metadata.annotations.get(labels.ACTIVE, "{}")
+        return _HELD.get(text) or _HELD.setdefault(text, _Held(_ACTIVE.validate_json(text)))
 
     @cached_property
     def stored(self) -> frozenset[str]:
         """The `short_id` of each session directory that the node can read."""
-        return frozenset(self.metadata.annotations.get(labels.STORED, "").split())
+        text = self.metadata.annotations.get(labels.STORED, "")
+        return _STORED.get(text) or _STORED.setdefault(text, frozenset(text.split()))
 
     @cached_property
     def wanted_pods(self) -> frozenset[str]:

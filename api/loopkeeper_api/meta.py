@@ -36,6 +36,8 @@ def rules(*pairs: tuple[str, str]) -> Json:
 # For what has one writer. The API server then tracks its ownership as a whole, which makes every write cheaper.
 ATOMIC: Json = {"x-kubernetes-map-type": "atomic"}
 
+_GIVEN: dict[frozenset[str], set[str]] = {}
+
 
 class Model(BaseModel):
     """snake_case in Python, camelCase on the wire. Fields from a newer release are ignored."""
@@ -43,6 +45,11 @@ class Model(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, frozen=True, use_attribute_docstrings=True
     )
+
+    def model_post_init(self, _: object, /) -> None:
+        """pydantic's set of the fields that were given is half of a model's memory, so equal sets are shared."""
+        given = self.__pydantic_fields_set__
+        object.__setattr__(self, "__pydantic_fields_set__", _GIVEN.setdefault(frozenset(given), given))
 
     def wire(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import NewType
 
 from loopkeeper_api.workitem import WorkItem
@@ -26,6 +27,7 @@ def tmux_name(item: WorkItem, *, hashed: bool = False) -> TmuxName:
     return as_tmux_name("-".join(["loop", item.provider, *item.path, *suffix]))
 
 
+@lru_cache(maxsize=1024)
 def resource_name(item: WorkItem) -> str:
     """The name of a generated WorkItemSession: readable, unique, and a valid DNS label."""
     *front, last = item.path
@@ -34,6 +36,7 @@ def resource_name(item: WorkItem) -> str:
     return "-".join(filter(None, [head, tail, digest(item.key)]))
 
 
+@lru_cache(maxsize=1024)
 def directory_name(item: WorkItem) -> str:
     """The name of the item's directory under `sessions/`. It also tags the item's tmux session."""
     return resource_name(item)[:-8] + digest(item.key, 16)

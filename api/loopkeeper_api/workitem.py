@@ -1,7 +1,7 @@
 """Work-item refs: every spelling of one issue or pull request, parsed to one value."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 GITHUB, GITEA = "github", "gitea"
@@ -33,6 +33,10 @@ class WorkItem:
     number: int = 0
     host: str = ""  # empty for github.com
     ticket: str = ""  # for providers that have no repositories
+    key: str = field(init=False, repr=False)  # the same for every spelling of this item
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", str(self).lower())
 
     @staticmethod
     def github(owner: str, repo: str, number: int, host: str = GITHUB_HOST) -> "WorkItem":
@@ -58,11 +62,6 @@ class WorkItem:
     def server(self) -> tuple[str, str]:
         """The provider and the host."""
         return self.provider, self.github_host or self.host
-
-    @property
-    def key(self) -> str:
-        """The same for every spelling of this item."""
-        return str(self).lower()
 
     def __str__(self) -> str:
         if self.ticket:

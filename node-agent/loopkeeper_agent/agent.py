@@ -192,7 +192,8 @@ class Agent:
         self._queue.add(item)
 
     def _message_changed(self, change: Change, message: Message, old: Message | None) -> None:
-        if session := self._sessions.get(message.spec.session):
+        was_over = old and old.finished and message.finished
+        if not was_over and (session := self._sessions.get(message.spec.session)):
             self._queue.add(directory_name(session.item))
 
     def _directory_changed(self, topic: str) -> None:

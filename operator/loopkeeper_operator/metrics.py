@@ -1,7 +1,5 @@
 """The operator's Prometheus metrics."""
 
-from functools import partial
-
 from prometheus_client import Counter, Gauge, Histogram
 
 from loopkeeper_api.message import Message
@@ -35,38 +33,42 @@ DAILY_BUDGET = Gauge("loopkeeper_daily_budget_dollars", "budget.perDay; +Inf if 
 
 
 def measure(sessions: Store[Session], messages: Store[Message], clock: Clock) -> None:
-    """Have the gauges count at each scrape. That runs in another thread, hence the copies."""
-
-    def in_phase(phase: Phase) -> int:
-        return sum(s.status.phase is phase for s in list(sessions.objects.values()))
-
-    def at_stage(stage: Stage) -> int:
-        return sum(s.status.stage is stage for s in list(sessions.objects.values()))
-
-    def needing_input() -> int:
-        reports = (s.observed for s in list(sessions.objects.values()))
-        return sum(seen.activity is Activity.NEEDS_INPUT for seen in reports if seen)
+    """Sessions are counted as they change, so that a scrape need not go through them all."""
+    questions: dict[str, Question] = {}
 
     def waited(question: Question) -> float:
         return max(-clock.seconds_left(question.asked_at, 0), 0) if question.asked_at else 0
 
-    def oldest_question() -> float:
-        return max(map(waited, filter(None, map(_open_question, list(sessions.objects.values())))), default=0)
-
-    def time_question(change: Change, session: Session, old: Session | None) -> None:
-        before, after = _open_question(old), _open_question(session if change is Change.PUT else None)
+    def changed(change: Change, session: Session, old: Session | None) -> None:
+        was, now = _counted_in(old), _counted_in(session if change is Change.PUT else None)
+        for gauge in was ^ now:
+            gauge.inc(1 if gauge in now else -1)
+        before, after = questions.pop(session.name, None), _open_question(session) if change is Change.PUT else None
+        if after:
+            questions[session.name] = after
         if before and not (after and after.id == before.id):
             QUESTION_SECONDS.labels(before.kind).observe(waited(before))
 
-    for phase in Phase:
-        SESSIONS.labels(phase).set_function(partial(in_phase, phase))
-    for stage in Stage:
-        STAGES.labels(stage).set_function(partial(at_stage, stage))
-    NEEDING_INPUT.set_function(needing_input)
-    OLDEST_QUESTION.set_function(oldest_question)
+    for gauge in (*map(SESSIONS.labels, Phase), *map(STAGES.labels, Stage), NEEDING_INPUT):
+        gauge.set(0)
+    for session in sessions.objects.values():
+        changed(Change.PUT, session, None)
+    # A scrape runs in another thread, hence the copies.
+    OLDEST_QUESTION.set_function(lambda: max(map(waited, list(questions.values())), default=0))
     MESSAGES_WAITING.set_function(lambda: sum(m.due for m in list(messages.objects.values())))
-    sessions.listeners.append(time_question)
+    sessions.listeners.append(changed)
 
 
-def _open_question(session: Session | None) -> Question | None:
-    return session.observed.question if session and session.running and session.observed else None
+def _counted_in(session: Session | None) -> set[Gauge]:
+    if not session:
+        return set()
+    gauges = {SESSIONS.labels(session.status.phase)}
+    if session.status.stage:
+        gauges.add(STAGES.labels(session.status.stage))
+    if (seen := session.observed) and seen.activity is Activity.NEEDS_INPUT:
+        gauges.add(NEEDING_INPUT)
+    return gauges
+
+
+def _open_question(session: Session) -> Question | None:
+    return session.observed.question if session.running and session.observed else None

@@ -16,7 +16,10 @@ class Server:
         metadata = {"name": name, "uid": name, "resourceVersion": "1"}
         self.bodies.append({"metadata": metadata, "spec": {"workItem": "octo/repo#1"}})
 
-    async def pages(self, kind, **query):
+    async def count(self, kind):
+        return len((await anext(self.pages(kind)))["items"])
+
+    async def pages(self, kind):
         self.lists, bodies = self.lists + 1, list(self.bodies)
         await asyncio.sleep(0)
         if self.lists <= self.failures:

@@ -1,6 +1,6 @@
 """The one client of the Kubernetes API. It speaks JSON; callers parse what they need."""
 
-import json
+import asyncio
 import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -12,6 +12,7 @@ from urllib.parse import quote
 import aiohttp
 from kubernetes.aio import config as kubeconfig
 from kubernetes.aio.client import Configuration
+from pydantic_core import from_json
 
 from loopkeeper_api.labels import API_VERSION
 from loopkeeper_api.meta import Json, Resource
@@ -22,7 +23,8 @@ WATCH_SERVER_TIMEOUT = 20
 WATCH_CLIENT_TIMEOUT = 25
 REQUEST_TIMEOUT = 10
 _LONGEST_LIST = 70  # the server gives up after 60 s
-_PAGE = 500
+_PAGE = 250
+_TIME_TO_SEND = 0.001
 
 
 @dataclass(frozen=True)
@@ -147,22 +149,38 @@ class Kube:
                 raise
 
     async def pages(self, kind: Kind, **selectors: str) -> AsyncIterator[Json]:
-        """One consistent list, a page at a time. Selectors: fieldSelector, labelSelector."""
-        query = {"limit": str(_PAGE), **selectors}
+        """One consistent list, a page at a time. Selectors: fieldSelector, labelSelector.
+
+        The server prepares the next page while the caller works through this one.
+        """
         patience = self._list_patience.pop(kind, REQUEST_TIMEOUT)
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT, sock_read=patience)
-        while True:
+
+        async def fetch(**position: str) -> Json:
+            query = {"limit": str(_PAGE), **selectors, **position}
             try:
-                page = await self._request("GET", self._url(kind), params=query, timeout=timeout)
+                return await self._request("GET", self._url(kind), params=query, timeout=timeout)
             except KubeError as error:
                 # To fill one page of a selection, the server may have to read every object from etcd.
                 if isinstance(error.__cause__, TimeoutError):
                     self._list_patience[kind] = min(patience * 2, _LONGEST_LIST)
                 raise
-            yield page
-            if not (more := page["metadata"].get("continue")):
-                return
-            query["continue"] = more
+
+        page = await fetch()
+        while more := page["metadata"].get("continue"):
+            following = asyncio.create_task(fetch(**{"continue": more}))
+            try:
+                await asyncio.wait([following], timeout=_TIME_TO_SEND)
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        yield page
+
+    async def count(self, kind: Kind) -> int:
+        """How many exist now. The server sends one of them at most."""
+        page = await self._request("GET", self._url(kind), params={"limit": "1"})
+        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
 
     async def watch(self, kind: Kind, version: str, **selectors: str) -> AsyncIterator[tuple[str, Json]]:
         """Changes after `version`, in commit order, until the server ends the stream."""
@@ -179,7 +197,7 @@ class Kube:
             async for line in reply.content:
                 if not line.endswith(b"\n"):
                     raise KubeError(0, "the watch was cut off")
-                change = json.loads(line)
+                change = from_json(line)
                 if change["type"] == "ERROR":
                     raise KubeError(change["object"]["code"], change["object"]["message"])
                 yield change["type"], change["object"]
@@ -191,7 +209,7 @@ class Kube:
 
     async def _request(self, method: str, url: str, **options: Any) -> Json:
         async with self._open(method, url, **options) as reply:
-            body: Json = json.loads(await reply.read())
+            body: Json = from_json(await reply.read())
             return body
 
     @asynccontextmanager

@@ -19,6 +19,7 @@ from loopkeeper_api.runtime.settings import address, on_both_families, setting
 def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Run until SIGTERM or SIGINT. /metrics is served at LOOPKEEPER_METRICS_ADDRESS, if that is set."""
     gc.freeze()  # what the imports made is most of the heap, and each full collection would walk it
+    gc.set_threshold(10_000)  # by default, parsing a few resources sets off a collection
     _log_as_json()
     if listen := address("METRICS_ADDRESS"):
         both = on_both_families(listen[0]) is None and socket.has_dualstack_ipv6()

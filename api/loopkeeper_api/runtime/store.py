@@ -146,12 +146,11 @@ class Store(Generic[R]):
         self.synced.set()
         return version
 
-    async def refresh(self) -> None:
+    async def refresh(self) -> str:
         """`relist`, until it succeeds."""
         while True:
             try:
-                await self.relist()
-                return
+                return await self.relist()
             except KubeError as error:
                 log.warning("watch.failed", kind=self._kind.kind, error=str(error))
                 await asyncio.sleep(1)

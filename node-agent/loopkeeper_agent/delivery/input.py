@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from loopkeeper_agent.delivery.ledger import message_id, message_key
+from loopkeeper_agent.delivery.ledger import LedgerEntry, message_id, message_key
 from loopkeeper_agent.harness.base import Outgoing
 from loopkeeper_agent.harness.text import clean
 from loopkeeper_api.message import Message
@@ -26,6 +26,10 @@ class Input:
     @cached_property
     def outgoing(self) -> Outgoing:
         return Outgoing(self.id, clean(self.text), compact=self.kind == COMPACT)
+
+    @cached_property
+    def untried(self) -> LedgerEntry:
+        return LedgerEntry(id=self.id, name=self.name, kind=self.kind)
 
 
 def from_message(message: Message) -> Input:

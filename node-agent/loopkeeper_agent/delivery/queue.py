@@ -91,7 +91,7 @@ class MessageQueue:
         return rest
 
     def entry(self, input: Input) -> LedgerEntry:
-        return self.ledger.entries.get(input.id) or LedgerEntry(id=input.id, name=input.name, kind=input.kind)
+        return self.ledger.entries.get(input.id) or input.untried
 
     def hold(self, input: Input, cause: Cause, phase: MessagePhase = MessagePhase.PENDING) -> None:
         if input.name:

@@ -6,7 +6,11 @@ shift 2
 # Read at each start, so that a rotated key needs no restart of the pod.
 for _file in "${LOOPKEEPER_CREDENTIALS_DIR:-/nonexistent}"/*; do
   case ${_file##*/} in '' | [0-9]* | *[!A-Za-z0-9_]*) continue ;; esac
-  [ -f "$_file" ] && export "${_file##*/}=$(tr -d '\r' <"$_file")"
+  [ -f "$_file" ] || continue
+  # Running tr takes a millisecond, and one plain line does not need it.
+  { IFS= read -r _value; IFS= read -r _more && _more=yes; } <"$_file"
+  case ${_more:+more}:$_value in more:* | *[[:cntrl:]]*) _value=$(tr -d '\r' <"$_file") ;; esac
+  export "${_file##*/}=$_value"
 done
 while [ "$1" != -- ]; do
   export "$1"

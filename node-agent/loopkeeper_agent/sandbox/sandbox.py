@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from loopkeeper_agent.gateway.access import Access, access
@@ -63,8 +63,9 @@ class SessionSandbox:
     def image(self) -> str:
         return self._known.sandbox.image
 
-    async def load(self) -> None:
-        if self._place.dir.sandbox.name in await self._host.names(self._place.dir.root):
+    async def load(self, names: Collection[str]) -> None:
+        """`names` are what the session's directory holds."""
+        if self._place.dir.sandbox.name in names:
             await self._take_over()
         if not self.is_open and self._place.dir.root.name in await self._node.backend.ordered():
             await self._node.backend.remove(self._place)  # its directory was deleted or changed by somebody else

@@ -85,8 +85,9 @@ class Directory:
 
     async def load(self) -> None:
         """Raises CannotStart."""
-        await self.sandbox.load()
-        await self.store.load()
+        names = await self.place.host.names(self.place.dir.root)
+        await self.sandbox.load(names)
+        await self.store.load(names)
         if self.store.used:
             await self._ledger.load()
 

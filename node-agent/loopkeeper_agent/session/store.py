@@ -1,6 +1,7 @@
 """The one reader and writer of session.json."""
 
 import json
+from collections.abc import Collection
 
 from pydantic import ValidationError
 
@@ -16,9 +17,12 @@ class SessionStore:
         self._unsaved = False
         self._host, self._dir = place.host, place.dir
 
-    async def load(self) -> None:
-        """Raises CannotStart for the record of a later release, which must not be overwritten."""
-        names = await self._host.names(self._dir.root)
+    async def load(self, names: Collection[str] | None = None) -> None:
+        """Raises CannotStart for the record of a later release, which must not be overwritten.
+
+        `names` are what the session's directory holds, if the caller has just listed it.
+        """
+        names = await self._host.names(self._dir.root) if names is None else names
         self.used = bool({self._dir.record.name, self._dir.events.name, self._dir.ledger.name} & set(names))
         self.record, self.lost, self._unsaved = Record(), False, False
         if not self.used:

@@ -2,14 +2,15 @@
 
 import re
 
-_UNSAFE = re.compile(rb"[^A-Za-z0-9 _./=:,-]")
+_SAFE = re.compile(r"[A-Za-z0-9 _./=:,-]")
+_ESCAPES = [chr(byte) if _SAFE.match(chr(byte)) else f"\\{byte:03o}" for byte in range(256)]
 
 
 def quote(word: str) -> str:
     """One argument that tmux reads back as exactly this text."""
     if "\0" in word:
         raise ValueError("tmux cannot take a NUL character")
-    return '"' + _UNSAFE.sub(lambda found: b"\\%03o" % found[0][0], word.encode()).decode() + '"'
+    return f'"{word.encode().decode("latin-1").translate(_ESCAPES)}"'
 
 
 def literal(text: str) -> str:

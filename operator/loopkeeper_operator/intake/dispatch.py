@@ -89,7 +89,7 @@ class Dispatcher:
     async def _remember(self, event: Event, step: Step) -> None:
         entry = None if isinstance(step, Send) else step.remember
         if entry and (entry.starts or entry.closes) and isinstance(event, ItemEvent):
-            await self._finder.history.record(event.item, entry)
+            await self._finder.history.record(event.item, entry, at_once=event.polled)  # a poll takes one at a time
 
     async def _track(self, event: ItemEvent) -> None:
         written, conflicts = set[str](), 0

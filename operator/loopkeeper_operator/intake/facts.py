@@ -82,7 +82,7 @@ class FactFinder:
             await each.synced.wait()
 
     async def refresh_account(self, provider: str) -> None:
-        await self._pollers[provider].refresh()
+        await self._pollers[provider].reread()
 
     def audience(self, config: ForgeConfig) -> Audience:
         account = self._pollers[config.provider].data.get(ACCOUNT)

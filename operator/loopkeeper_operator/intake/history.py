@@ -1,5 +1,6 @@
 """Each item's recent starts and closes. A session's journal is deleted with it, and this is not."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -18,6 +19,7 @@ NAME = "loopkeeper-starts"
 
 KEPT_SECONDS = 8 * 86400  # a delivery can be repeated for three days, and on an Enterprise Server for seven
 MAX_BYTES = 700_000  # a ConfigMap holds 1Mi
+_GATHER = 0.04  # seconds, so that the write does not slow the start that it notes, and a rush of starts shares one
 
 
 class History:
@@ -27,6 +29,8 @@ class History:
         self._shared, self._clock = shared, clock
         self._indexed: Mapping[str, str] = {}
         self._by_resource: dict[str, list[str]] = {}
+        self._batch: dict[str, str] = {}
+        self._writing: asyncio.Task[None] | None = None  # of that batch
 
     def of(self, item: WorkItem) -> Journal:
         if (data := self._shared.data) is not self._indexed:
@@ -37,18 +41,24 @@ class History:
         return Journal(tuple(sorted((e for text in texts for e in Journal.parse(text).entries), key=lambda e: e.at)))
 
     async def refresh(self) -> None:
-        await self._shared.refresh()
+        await self._shared.reread()
 
-    async def record(self, item: WorkItem, entry: JournalEntry) -> None:
+    async def record(self, item: WorkItem, entry: JournalEntry, *, at_once: bool = False) -> None:
         """Never fails: what the event asked for is stored already."""
         if self.of(item).has(entry):
             return
-        now, text = self._clock.time(), Journal((entry,)).text()
-        key = f"{now:012.0f}.{digest(text, 6)}.{resource_name(item)}"
+        text = Journal((entry,)).text()
+        self._batch[f"{self._clock.time():012.0f}.{digest(text, 6)}.{resource_name(item)}"] = text
+        self._writing = self._writing or asyncio.create_task(self._write_batch(0 if at_once else _GATHER))
+        await asyncio.shield(self._writing)
+
+    async def _write_batch(self, after: float) -> None:
+        await asyncio.sleep(after)
+        batch, self._batch, self._writing = self._batch, {}, None
         try:
-            await self._shared.write(dict.fromkeys(expired(self._shared.data, now)) | {key: text})
+            await self._shared.write(dict.fromkeys(expired(self._shared.data, self._clock.time())) | batch)
         except KubeError as error:
-            log.warning("start.not_noted", work_item=str(item), error=str(error))
+            log.warning("start.not_noted", resources=[key.rpartition(".")[2] for key in batch], error=str(error))
 
     async def prune(self) -> None:
         await self._shared.write(dict.fromkeys(expired(self._shared.data, self._clock.time())))

@@ -1,7 +1,6 @@
 """The cache of sessions, and every way to find one in it."""
 
 import asyncio
-from dataclasses import replace
 
 from loopkeeper_api import labels, workitem
 from loopkeeper_api.lease import short_id
@@ -32,7 +31,7 @@ def linked_items(session: Session) -> list[WorkItem]:
 
 def repository_of(item: WorkItem) -> WorkItem:
     """A repository stands for its item number 1."""
-    return replace(item, number=1)
+    return WorkItem(item.provider, item.owner, item.repo, 1, item.host, item.ticket)
 
 
 def own_branch(session: Session) -> str:
@@ -56,9 +55,8 @@ class Sessions(Store[Session]):
                 self._answered = covered
 
     async def _reach_count(self) -> None:
-        """Only a list can find an item's session under any name, and this one returns a single resource."""
-        page = await anext(self._kube.pages(SESSIONS, limit="1"))
-        count = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+        """Only a list can find an item's session under any name, and a count says whether one is needed."""
+        count = await self._kube.count(SESSIONS)
         try:
             async with asyncio.timeout(_WATCH_LAG):
                 while len(self.objects) + len(self.unreadable) < count:

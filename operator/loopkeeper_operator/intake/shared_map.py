@@ -20,7 +20,7 @@ class SharedMap(Store[_ConfigMap]):
     def data(self) -> dict[str, str]:
         return found.data if (found := self.get(self._map_name)) else {}
 
-    async def refresh(self) -> None:
+    async def reread(self) -> None:
         if body := await self._kube.get(CONFIG_MAPS, self._map_name):
             self.put(body)
 

@@ -32,11 +32,11 @@ async def watch_sessions(client: kube.Kube, sessions: Store[Session], restart: a
     try:
         while True:
             restart.clear()
-            await sessions.refresh()
+            version = await sessions.refresh()
             try:
                 # Not kopf.operator(): as it ends, that waits 5 s for every newer task, ours too, and cancels them.
                 tasks = await kopf.spawn_tasks(
-                    registry=_registry(client, sessions, listed),
+                    registry=_registry(client, sessions, version, listed),
                     settings=_settings(),
                     standalone=True,
                     namespaces=[client.namespace],
@@ -53,21 +53,28 @@ async def watch_sessions(client: kube.Kube, sessions: Store[Session], restart: a
 
 
 async def _relist_after_kopf(sessions: Store[Session], listed: asyncio.Event) -> None:
-    """kopf lists as it starts and after a 410. Our own list brings all that happened before its watch begins."""
+    """kopf lists again after a 410. Our own list brings all that happened before its watch begins."""
     while True:
         await listed.wait()
         listed.clear()
         await sessions.refresh()
 
 
-def _registry(client: kube.Kube, sessions: Store[Session], listed: asyncio.Event) -> kopf.OperatorRegistry:
+def _registry(
+    client: kube.Kube, sessions: Store[Session], version: str, listed: asyncio.Event
+) -> kopf.OperatorRegistry:
+    """Its first watch begins at `version`, where our own list ended."""
     registry = kopf.OperatorRegistry()
+    as_of_ours = [{"resourceVersion": version, "resourceVersionMatch": "Exact"}]
 
     async def notice_list(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         """kopf would hold the whole list, and make an event of each entry. It needs only the list's version."""
         if request.url.name != kube.SESSIONS.plural or "watch" in request.url.query:
             return await send(request)
         request.url = request.url.update_query(fieldSelector=_MATCHES_NONE)
+        if as_of_ours:
+            request.url = request.url.update_query(as_of_ours.pop())
+            return await send(request)
         reply = await send(request)
         listed.set()
         return reply
