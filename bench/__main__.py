@@ -9,7 +9,7 @@ import psutil
 
 BENCHES = (
     *("core", "peer", "webhooks", "lookups", "wake", "answers", "gitea", "prepare", "gateway", "sandbox"),
-    *("pods", "cli", "board", "crowd", "scale", "churn"),
+    *("pods", "cli", "board", "crowd", "scale", "fleet", "churn", "soak"),
 )
 
 

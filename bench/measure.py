@@ -65,14 +65,17 @@ def _samples(metrics: str, name: str) -> list[Sample]:
     return [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
 
 
+def metric(rig: Rig, part: str, name: str, **labels: str) -> float:
+    with urlopen(rig.metrics_url(part)) as reply:
+        return sum(s.value for s in _samples(reply.read().decode(), name) if labels.items() <= s.labels.items())
+
+
 def wait_for_phase(rig: Rig, phase: str, count: int) -> None:
     """By the operator's gauge: listing thousands of resources again and again would be a load of its own."""
 
     def reached() -> bool:
-        time.sleep(0.4)
-        with urlopen(rig.metrics_url("operator")) as reply:
-            phases = {s.labels["phase"]: s.value for s in _samples(reply.read().decode(), "loopkeeper_sessions")}
-        return phases.get(phase) == count
+        time.sleep(0.2)
+        return metric(rig, "operator", "loopkeeper_sessions", phase=phase) == count
 
     until(reached, f"{count} sessions to be {phase}", timeout=1200)
 

@@ -17,7 +17,7 @@ from bench.plain_github import PlainGitHub
 from tests.support import github_events
 from tests.support.waiting import until
 
-_TRIALS, _SLOW_TRIALS = 30, 10
+_TRIALS, _COLD_TRIALS, _SLOW_TRIALS = 30, 12, 10
 _BURST, _BURSTS = 50, 3
 _NO_MORE_FOR = 10  # seconds without a start, after which the rest of a burst counts as lost
 _numbers = itertools.count(101)  # all of one length: the-loop mistakes item 1 for item 15
@@ -26,9 +26,10 @@ _numbers = itertools.count(101)  # all of one length: the-loop mistakes item 1 f
 def run() -> Iterator[Figure]:
     with PlainGitHub() as github, cluster(config(github.url)) as rig, TheLoop(rig.scratch, github.url) as theirs:
         both, floor = (Loopkeeper(rig), theirs), Floor(rig)
-        for contender in both:
-            _start(contender, 100)  # not counted: the first is slow for both
-        for delay, where, start_goal, comment_goal in ((0, "", 1.0, 0.8), (0.2, ", GitHub at 200 ms", 0.2, 0.2)):
+        cold = _in_turns([partial(_start, one) for one in both], [next(_numbers) for _ in range(_COLD_TRIALS)])
+        yield from _compare("the first twelve starts", cold, 0.8)
+        yield Figure("  the very first: loopkeeper / the-loop", cold[0][0] / cold[1][0], "x")
+        for delay, where, start_goal, comment_goal in ((0, "", 0.7, 0.3), (0.2, ", GitHub at 200 ms", 0.2, 0.2)):
             github.delay, pause = delay, SETTLE + 5 * delay
             items = [next(_numbers) for _ in range(_SLOW_TRIALS if delay else _TRIALS)]
             starts = _in_turns([partial(_start, one, pause=pause) for one in both], items)
@@ -40,7 +41,9 @@ def run() -> Iterator[Figure]:
                 yield Figure("  loopkeeper's comment / the floor", _ratio(comments[0], floors), "x", at_most=1.5)
         github.delay = 0
         bursts = [[_burst(contender) for contender in both] for _ in range(_BURSTS)]
-        yield from _compare("50 starts at once, to the last", [[b[n][0] for b in bursts] for n in (0, 1)], 0.5)
+        yield from _compare("50 starts at once, to the last", [[b[n][0] for b in bursts] for n in (0, 1)], None)
+        each = [[b[n][0] / (_BURST - b[n][1]) for b in bursts] for n in (0, 1)]
+        yield from _compare("that time for each session that started", each, 0.6)
         for n, (name, limit) in enumerate((("loopkeeper", 0), ("the-loop", None))):
             lost = sum(burst[n][1] for burst in bursts)
             yield Figure(f"  refused or never started: {name}", lost, "", limit, note=f"of {_BURST * _BURSTS}")
@@ -59,7 +62,7 @@ def _ratio(ours: list[float], theirs: list[float]) -> float:
     return statistics.median(ours) / statistics.median(theirs)
 
 
-def _compare(what: str, times: list[list[float]], goal: float) -> Iterator[Figure]:
+def _compare(what: str, times: list[list[float]], goal: float | None) -> Iterator[Figure]:
     yield median_ms(f"{what}: loopkeeper", times[0])
     yield median_ms(f"{what}: the-loop", times[1])
     yield Figure("  loopkeeper / the-loop", _ratio(*times), "x", at_most=goal)

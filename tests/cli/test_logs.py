@@ -60,6 +60,23 @@ def test_following_shows_what_is_new_across_a_respawn_and_ends_with_the_session(
     until(lambda: not readers(), "the node's readers to end")
 
 
+def test_a_long_history_loses_only_its_oldest_messages_and_is_followed_across_that(rig, item):
+    item.start()
+    line = {"time": "2020-01-01T00:00:00Z", "event": "message.delivered", "level": "info"}
+    with (item.dir / "events.jsonl").open("a") as history:
+        history.writelines(f"{json.dumps(line | {'message': f'old-{n:04}'})}\n" for n in range(2000))
+    rig.kill("node-agent")
+    with Terminal(["kubectl", "loop", "events", "--follow", item.ref], rig.env) as terminal:
+        terminal.wait_for("old-1999")
+        item.send("one", "first-new")
+        until(lambda: "old-0000" not in (item.dir / "events.jsonl").read_text(), "the history to be trimmed")
+        item.send("two", "second-new")
+        terminal.wait_for("second-new")
+        assert [terminal.text.count(word) for word in ("old-1999", "first-new", "second-new")] == [1, 1, 1]
+    kept = rig.loop("events", item.ref).stdout
+    assert "session.spawned" in kept and "old-1001" in kept and "old-1000" not in kept
+
+
 def test_escapes_in_a_transcript_or_the_history_never_reach_the_terminal(rig, repo, refused):
     script = r"printf 'safe\033]0;title\007\033]52;c;eA==\007\033[31m red \302\233 \342\200\256end\n'; exec sleep 600"
     rig.configure({"harnesses": {"loud": {"kind": "command", "command": ["sh", "-c", script]}}})

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import time
@@ -235,17 +236,32 @@ def test_wildcard_finds_a_new_repository_and_no_other_owners(rig, flow, repo):
     assert len(rig.api.list(SESSIONS)) == 1 and not rig.github.seen(None, "other/repo")
 
 
-def test_renamed_repository_is_named_and_nothing_is_lost_until_the_config_follows(rig, polled, repo):
+@pytest.mark.parametrize("during", ["/issues/events$", "/issues$"])
+def test_renamed_repository_is_named_and_nothing_is_lost_until_the_config_follows(rig, polled, repo, during):
     rig.github.label(repo, 1)
     rig.github.comment(repo, 1, "before")
     polled.wait_heard(1, ["before"])
     new = f"{repo}-new"
+    poll = rig.github.hang("GET", during, times=1)
+    until(lambda: poll.hits, "a poll to get that far")
     rig.github.rename(repo, new.split("/")[1])
     rig.github.comment(new, 1, "after")
+    poll.release()
     until(lambda: f"it is now {new}" in access(rig).get(repo, {}).get("message", ""), lambda: access(rig))
     polled.configure(repositories=[new], pollInterval="200ms")
     polled.wait_heard(1, ["before", "after"])
     assert len(rig.api.list(SESSIONS)) == 1
+
+
+def test_repository_that_goes_out_of_reach_during_a_poll_closes_no_session(rig, polled, repo):
+    rig.github.label(repo, 1)
+    polled.wait_spec(1, state="running")
+    poll = rig.github.hang("GET", "/issues/1$", times=1)
+    until(lambda: poll.hits, "a poll to ask for the issue")
+    rig.github.fail(404, "GET", f"^/repos/{repo}", times=math.inf)
+    poll.release()
+    until(lambda: "check its spelling" in access(rig).get(repo, {}).get("message", ""), lambda: access(rig))
+    assert polled.spec(1)["state"] == "running"
 
 
 def test_time_in_which_a_repository_was_not_listed_is_not_replayed(rig, polled, repo):

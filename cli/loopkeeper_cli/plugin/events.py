@@ -43,10 +43,9 @@ def of_one(ref: str, kubectl: Kubectl, output: Format | None, *, follow: bool) -
     _print(_story(kubectl, history, item, selector), output, follow=follow)
     if follow:
         with node.stream("history", stored.directory, "--follow") as stream:
-            known = len(history)
+            known = set(history)  # not a count, since the oldest may have been trimmed in between
             for lines in stream.lines():
-                _print(_parse(lines[known:], item), output, follow=True)
-                known = max(known - len(lines), 0)
+                _print(_parse((line for line in lines if line not in known), item), output, follow=True)
 
 
 def so_far(ref: str, kubectl: Kubectl, *, from_node: bool) -> list[Event]:

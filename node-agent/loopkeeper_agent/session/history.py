@@ -1,6 +1,8 @@
 """events.jsonl: what has happened to a session, for `kubectl loop events`."""
 
+import contextlib
 import json
+from collections import Counter
 from datetime import UTC, datetime
 
 import structlog
@@ -15,11 +17,26 @@ from loopkeeper_api.session import Session
 
 log = structlog.get_logger()
 
+KEPT = 1000  # of each kind of event, so that a stream of messages does not push out the starts and failures
+_TRIM_AFTER = 2**17  # bytes of growth
+
+
+def newest_of_each_kind(lines: list[bytes]) -> list[str]:
+    """In their order. A line that was cut short is left out."""
+    kept, counts = [], Counter[str]()
+    for line in reversed(lines):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            counts[kind := json.loads(line)["event"]] += 1
+            if counts[kind] <= KEPT:
+                kept.append(line.decode())
+    return kept[::-1]
+
 
 class History:
     def __init__(self, place: Place, recorder: Recorder, clock: Clock) -> None:
         self._file = LineFile(place.host, place.dir.events, sync=False)
         self._directory, self._recorder, self._clock = place.dir.root.name, recorder, clock
+        self._trimmed_size = 0
 
     async def emit(self, session: Session | None, event: str, message: str, *, warning: bool = False) -> None:
         """A log line, a Kubernetes Event and a line in the history."""
@@ -40,5 +57,8 @@ class History:
         }
         try:
             await self._file.append(json.dumps(line))
+            if self._file.size > self._trimmed_size + _TRIM_AFTER:
+                await self._file.replace(newest_of_each_kind(await self._file.read()))
+                self._trimmed_size = self._file.size
         except HostError as error:
             log.warning("history.dropped", directory=self._directory, error=str(error))

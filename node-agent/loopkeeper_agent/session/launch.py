@@ -8,6 +8,7 @@ from loopkeeper_agent.sandbox.sandbox import SessionSandbox
 from loopkeeper_agent.sandbox.terms import Terms
 from loopkeeper_agent.session.history import History
 from loopkeeper_agent.session.record import Record
+from loopkeeper_agent.workspace.environment import QUIET_TOOLS
 from loopkeeper_agent.workspace.preparation import Workspace
 from loopkeeper_api.session import Cause, Session
 
@@ -31,7 +32,7 @@ class Launcher:
         message = (await self.with_news(session, headless, idle=True)).outgoing if headless else None
         adapter.wrapper, adapter.variables = prepared.wrapper, prepared.variables
         launch = await adapter.launch(record.conversation(name), message)
-        env = {"GH_TELEMETRY": "false"} | launch.env | adapter.harness.env | {"LOOPKEEPER_WORK_ITEM": str(session.item)}
+        env = QUIET_TOOLS | launch.env | adapter.harness.env | {"LOOPKEEPER_WORK_ITEM": str(session.item)}
         if not await place.which(program := launch.argv[0], prepared.path or env.get("PATH")):
             where = "where the sandbox sees it" if place.sandbox else "in the session host"
             fix = f"install it {where}, or correct harnesses.{name}.command"

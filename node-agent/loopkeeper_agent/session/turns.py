@@ -8,6 +8,7 @@ from loopkeeper_agent.harness.reading import EndedTurn, Tokens
 from loopkeeper_api.config import Backoff
 from loopkeeper_api.meta import Json, Model
 from loopkeeper_api.names import digest
+from loopkeeper_api.text import one_line
 from loopkeeper_api.turns import MAX_SUMMARY, DaySpend, LastTurn, Reply, TurnFailure, TurnOutcome
 
 TELL_A_PERSON_AFTER = 1800  # of a model that is unavailable
@@ -78,11 +79,6 @@ def turn_id(key: str) -> str:
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
-
-
-def one_line(text: str, length: int) -> str:
-    line = " ".join(text[: length * 20].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
 def after_turn(log: TurnLog, turn: EndedTurn, backoff: Backoff, now: float) -> TurnLog:

@@ -11,6 +11,7 @@ from pathlib import Path
 from loopkeeper_api.layout import SessionDir
 
 _POLL = 0.1
+_RECOGNIZED_BY = 4096  # bytes, which hold several times to the millisecond
 _RESET = b"\x1bc"  # between two recordings, each of which began on a fresh screen
 
 
@@ -32,9 +33,18 @@ def transcript(directory: SessionDir, follow: bool) -> None:
 
 
 def history(directory: SessionDir, follow: bool) -> None:
-    offset = _copy(directory.events, 0)
-    while follow and not _reader_left():
-        offset = _copy(directory.events, offset)
+    """The agent trims the file by replacing it. The place to go on from is then found by what was printed last."""
+    version, end = None, b""
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            stat = directory.events.stat()
+            if directory.events.is_file() and version != (version := (stat.st_ino, stat.st_size)):
+                data = directory.events.read_bytes()
+                sys.stdout.buffer.write(data.rpartition(end)[2] if end else data)
+                sys.stdout.buffer.flush()
+                end = data[-_RECOGNIZED_BY:]
+        if not follow or _reader_left():
+            return
 
 
 def _segments(directory: SessionDir, first: str) -> list[str]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from loopkeeper_agent.workspace.secrets import Secrets
 
+QUIET_TOOLS = {"GH_TELEMETRY": "false"}  # unless the config sets them
+
 # Read in the session host, since a value may be a secret and must not be in an argument.
 _HANDED = 'while IFS= read -r _line; do export "$_line"; done <{file}'
 _PATH = 'export PATH={own_bin}:"$PATH"; export LOOPKEEPER_PATH="$PATH"'

@@ -11,7 +11,7 @@ from loopkeeper_agent.workspace import caches, coauthor, home, setup, transcript
 from loopkeeper_agent.workspace.background import Background
 from loopkeeper_agent.workspace.checkout import Checkout, HeadUnknown, complete, issue_branch, title_of
 from loopkeeper_agent.workspace.credentials import Credentials
-from loopkeeper_agent.workspace.environment import wrapper
+from loopkeeper_agent.workspace.environment import QUIET_TOOLS, wrapper
 from loopkeeper_agent.workspace.git import Git, GitFailed
 from loopkeeper_agent.workspace.merged import Mover
 from loopkeeper_agent.workspace.mirror import Mirror
@@ -276,7 +276,7 @@ class Workspace:
 
         progress("")
         through = self._wrapper(plan, None)
-        env = plan.env | {"LOOPKEEPER_WORK_ITEM": str(plan.session.item)}
+        env = QUIET_TOOLS | plan.env | {"LOOPKEEPER_WORK_ITEM": str(plan.session.item)}
         step = setup.Setup(
             place, plan.config.retention.max_transcript_size, await self.credentials(plan.session).values()
         )

@@ -70,7 +70,8 @@ def untold(session: Session, record: SessionRecord) -> Failure | None:
 def comment(session: Session, failure: Failure, config: Config, origin: Origin | None, *, heard: bool) -> str:
     problem = session.observed and session.observed.problem
     if problem and problem.reason == failure.reason:
-        said, way_out = problem.message, _TRY_AGAIN if session.running else ""
+        said = problem.message
+        way_out = _TRY_AGAIN if session.running and "`/loop start`" not in said else ""
     else:
         said = status.note(session, config)
         way_out = _WAYS_OUT.get(failure.reason, _CARRY_ON if _failed_turn(session) else "")

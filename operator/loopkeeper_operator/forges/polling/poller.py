@@ -215,7 +215,11 @@ class Poller:
             if pull != polled.pulls.get(pull.item):
                 await self._dispatch(pull, last_chance=False)
         polled.pulls = ({} if whole else polled.pulls) | {pull.item: pull for pull in reading.pulls}
-        for departure in await polled.departures.find(started) if whole else ():
+        gone = await polled.departures.find(started) if whole else []
+        # Its issues also seem to have left a repository that was renamed, or went out of reach, during this poll.
+        if gone and (await self._resolve(name))[0].full_name != name:
+            gone = []
+        for departure in gone:
             await self._dispatch(departure, last_chance=False)
             polled.departures.handled(departure)
         if len(found) < len(reading.found):  # they came while it was reading
