@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, field_validator
@@ -124,6 +125,10 @@ class SessionSpec(Model):
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.lower()
+
+    @cached_property
+    def item(self) -> WorkItem:
+        return workitem.parse(self.work_item)
 
 
 class Exit(Model):
@@ -286,7 +291,7 @@ class Session(Resource):
 
     @property
     def item(self) -> WorkItem:
-        return workitem.parse(self.spec.work_item)
+        return self.spec.item
 
     @property
     def running(self) -> bool:

@@ -62,6 +62,7 @@ def test_following_shows_what_is_new_across_a_respawn_and_ends_with_the_session(
 
 def test_a_long_history_loses_only_its_oldest_messages_and_is_followed_across_that(rig, item):
     item.start()
+    until(lambda: "session.announce" in (item.dir / "events.jsonl").read_text(), "the last line of its start")
     line = {"time": "2020-01-01T00:00:00Z", "event": "message.delivered", "level": "info"}
     with (item.dir / "events.jsonl").open("a") as history:
         history.writelines(f"{json.dumps(line | {'message': f'old-{n:04}'})}\n" for n in range(2000))
