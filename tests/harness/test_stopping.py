@@ -1,5 +1,7 @@
 """Ending a turn from outside."""
 
+import json
+
 import pytest
 
 from tests.support.echo import wait_message
@@ -42,6 +44,28 @@ def test_no_request_and_no_push_follow_a_stop(rig, model, coder, phone, repo, wa
     rig.patch(coder.name, state="running")
     coder.wait_turn(summary="Hello.")
     assert (len(model.requests), phone.pushed) == (2, False)
+
+
+@LONG
+def test_turns_are_reported_and_stopped_after_the_nodes_clock_is_set_back(rig, model, coder):
+    model.on("say hello", Say("Hello."))
+    model.on("take your time", Run("sleep 600"))
+    coder.configure(permissions="all")
+    coder.start().tell("begin")
+    coder.wait_turn(summary="Done.")
+    with rig.frozen("supervisor"):
+        rig.kill("node-agent")
+        record = json.loads((file := coder.dir / "session.json").read_text())
+        record["turns"] |= dict.fromkeys(("since", "endedAt", "repliedUntil"), record["turns"]["endedAt"] + 3600)
+        file.write_text(json.dumps(record))
+
+    coder.send("say hello")
+    coder.wait_turn(summary="Hello.")
+    coder.send("take your time")
+    coder.wait(lambda: coder.commands("600"), "the command")
+    rig.loop("interrupt", coder.ref)
+    coder.wait_turn(outcome="Interrupted")
+    coder.wait(lambda: not coder.commands("600"), "the end of the command")
 
 
 def test_interrupt_approves_nothing_and_leaves_the_conversation_whole(rig, model, coder):

@@ -41,6 +41,15 @@ def test_unavailable_model_is_tried_with_backoff_and_a_person_is_told_after_half
     assert turns.after_progress(log, at + 301).last is None
 
 
+def test_after_the_clock_is_set_back_what_comes_next_counts_as_later():
+    stopped = turns.after_stop(TurnLog(since=NOW + 3000), "Stopped.", NOW + 3600, resume=True)
+    log, input_at = turns.after_clock_set_back(stopped, NOW + 3590, NOW)
+    assert (log.since, input_at, turns.pending_carry_on(log, input_at).wait(NOW)) == (NOW, NOW, 0)
+    assert end(log, NOW + 5, TurnFailure.OTHER).last.needs_person
+    assert not turns.pending_carry_on(*turns.after_clock_set_back(stopped, NOW + 3610, NOW))  # a message replaced it
+    assert turns.after_clock_set_back(stopped, NOW, NOW + 3599) == (stopped, NOW)
+
+
 def test_usage_limit_carries_on_just_after_its_reset():
     log = end(TurnLog(), NOW, TurnFailure.USAGE_LIMIT, resets_at=NOW + 120)
     assert (log.last.retry_at.timestamp(), log.last.needs_person) == (NOW + 122, None)

@@ -70,8 +70,9 @@ class Interrupter:
         return False
 
     async def _end_commands(self, since: float) -> bool:
-        """False if the host cannot tell them from the harness."""
-        return await self._place.stop_recent(self._clock.time() - since, _GRACE)
+        """False if the host cannot tell them from the harness, as after the clock was set back."""
+        age = self._clock.time() - since
+        return age >= 0 and await self._place.stop_recent(age, _GRACE)
 
 
 def _needs_telling(adapter: Adapter, activity: Activity | None, by_person: bool) -> bool:

@@ -44,7 +44,8 @@ class TurnTracker:
         return self.log.cursors.get(session.status.harness or "", {})
 
     async def take(self, session: Session, reading: Reading, config: Config, *, live: bool) -> None:
-        log, now = self.log, self._clock.time()
+        now, ledger = self._clock.time(), self._queue.ledger
+        log, ledger.last_input_at = turns.after_clock_set_back(self.log, ledger.last_input_at, now)
         if reading.cursor != self.cursor(session):
             log = log.but(cursors=log.cursors | {session.status.harness or "": reading.cursor})
         if reading.usage:
@@ -55,7 +56,7 @@ class TurnTracker:
         if reading.progress_at:
             self.progress_at = max(self.progress_at, reading.progress_at)
             log = turns.after_progress(log, reading.progress_at)
-        if ended or not live or now > self._saved_at + _SAVE_EVERY:
+        if ended or not live or abs(now - self._saved_at) > _SAVE_EVERY:
             await self.save(log)
         self.log = log
 

@@ -14,6 +14,8 @@ from loopkeeper_api.turns import MAX_SUMMARY, DaySpend, LastTurn, Reply, TurnFai
 TELL_A_PERSON_AFTER = 1800  # of a model that is unavailable
 _AFTER_RESET = 2.0  # our clock and the provider's may differ
 _LIMIT_WITH_NO_RESET = 60.0  # the least wait
+_CLOCK_JITTER = 2.0
+_STAMPS = ("since", "ended_at", "failing_since", "stopped_at", "replied_until")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+]|[0-9a-z][.)])\s", re.IGNORECASE)
 
 _WHY_CARRY_ON = {
@@ -170,6 +172,16 @@ def after_repair(log: TurnLog, now: float) -> TurnLog:
 def afresh(log: TurnLog, now: float) -> TurnLog:
     """For a new conversation or a new resource. What was spent stays."""
     return TurnLog(since=now, replied_until=now, cursors=log.cursors, usage=log.usage, worked=log.worked, day=log.day)
+
+
+def after_clock_set_back(log: TurnLog, last_input_at: float, now: float) -> tuple[TurnLog, float]:
+    """Both, with no time that lies ahead. Whatever happens next would otherwise seem to have happened before it."""
+    stamps = {name: getattr(log, name) for name in _STAMPS}
+    if max(last_input_at, *stamps.values()) <= now + _CLOCK_JITTER:
+        return log, last_input_at
+    if pending := pending_carry_on(log, last_input_at):
+        pending = pending.model_copy(update={"since": now, "due": now + pending.wait(now)})
+    return log.but(carry_on=pending, **{name: min(at, now) for name, at in stamps.items()}), min(last_input_at, now)
 
 
 def pending_carry_on(log: TurnLog, last_input_at: float) -> CarryOn | None:

@@ -14,6 +14,7 @@ from tests.support.fake_model import Outage, Refuse, UsageLimit
 from tests.support.waiting import until
 
 _STORED = ("session.json", "workspace.json", "messages.jsonl", "events.jsonl", "gateway/*.json")
+_NOT_THERE = (*NO_ANSWER, psutil.Error, KeyError, TypeError)  # an item may have no resource or no pane yet
 
 
 class CoderFaults(Faults):
@@ -41,7 +42,7 @@ class CoderFaults(Faults):
         return items[int(roll * len(items))]
 
     def _kill_harness(self, roll):
-        with contextlib.suppress(*NO_ANSWER, KeyError):
+        with contextlib.suppress(*_NOT_THERE):
             self._item(roll).kill()
 
     def _refuse(self, roll):
@@ -61,7 +62,7 @@ class CoderFaults(Faults):
                     child.kill()
 
     def _kill_sandbox(self, roll):
-        with contextlib.suppress(psutil.Error, *NO_ANSWER, KeyError):
+        with contextlib.suppress(*_NOT_THERE):
             harness = self._item(roll).process()
             boxes = [each for each in (harness.parents() if harness else []) if each.name() == "bwrap"]
             for box in boxes[:1]:
