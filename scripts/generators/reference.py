@@ -28,7 +28,7 @@ with no restart. A bad one is refused with the key's name, and the last good one
 A duration is like `90s`, `30m`, `1h30m` or `7d`, or `never`. A size is like `500Ki`, `100Mi` or `1Gi`."""
 
 _CLI = """\
-`kubectl loop` and `loopkeeper` are one program. [A day with loopkeeper](../day.md) shows it in use.
+`kubectl loop` and `loopkeeper` are one program. [The guide](../day.md) shows it in use.
 
 | Exit status | Means |
 |---|---|

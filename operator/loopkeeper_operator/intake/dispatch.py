@@ -46,6 +46,7 @@ class Dispatcher:
         `reread`), and then waits `patience` seconds for an event that this one may have overtaken.
         """
         notes: list[str] = []
+        taken: list[Step] = []
         conflicts, caught_up, deadline = 0, False, self._clock.monotonic() + patience
         while True:
             match step := route(event, self._config.current, self._facts(event)):
@@ -55,7 +56,7 @@ class Dispatcher:
                 case Create() | Update():
                     if await self._write(step):
                         notes.append(step.note)
-                        await self._remember(event, step)
+                        taken.append(step)
                     else:
                         await self._retry(step, conflicts := conflicts + 1)
                 case Ignore(provisional=True) if isinstance(event, ItemEvent) and reread:
@@ -65,12 +66,13 @@ class Dispatcher:
                     await asyncio.sleep(_PAUSE)
                 case _:
                     break
-        await self._remember(event, step)
         if isinstance(event, ItemEvent):
             await self._track(event)  # first, so that the checkout moves before the agent hears of a merge
         send = step.otherwise if isinstance(step, Ignore) else step
         if isinstance(send, Send) and await self._send(send):
             notes.append(send.note)
+        for each in (*taken, step):  # last, because it waits for other starts
+            await self._remember(event, each)
         if notes:
             return DispatchResult(Verdict.STORED, "; ".join(notes))
         if isinstance(step, Ignore):
