@@ -68,6 +68,29 @@ def test_turns_are_reported_and_stopped_after_the_nodes_clock_is_set_back(rig, m
     coder.wait(lambda: not coder.commands("600"), "the end of the command")
 
 
+@LONG
+def test_the_model_can_tell_that_a_message_whose_turn_broke_off_is_older_than_the_next(rig, model, coder):
+    model.on("begin", step := Hold(then=Run("true")))
+    model.on("the older", unanswered := Hold())
+    coder.configure(permissions="all")
+    coder.start().send("begin")
+    coder.wait(step.reached.is_set, "the first request")
+    wait_message(rig, older := coder.send("the older"), phase="Sent")
+    step.release()
+    coder.wait(unanswered.reached.is_set, "the request with the older message")
+    wait_message(rig, older, phase="Delivered")
+    rig.loop("interrupt", coder.ref)
+    coder.wait_turn(outcome="Interrupted")
+    unanswered.release()
+    coder.send("the newer")
+    heard = coder.wait_heard("the newer").heard
+    if coder.kind == "claude":
+        assert coder.messages == ["begin", "the newer", "the older"]
+        assert "last tool result and this one is newer than this one.\n\nthe older" in heard
+    else:
+        assert coder.messages == ["begin", "the older", "the newer"]
+
+
 def test_interrupt_approves_nothing_and_leaves_the_conversation_whole(rig, model, coder):
     model.on("think hard", thinking := Hold())
     model.on("build it", Run("touch made"))

@@ -19,7 +19,7 @@ from loopkeeper_agent.harness.base import (
     Receipt,
     Terminal,
 )
-from loopkeeper_agent.harness.handover import MAX_OFFER_BYTES
+from loopkeeper_agent.harness.handover import IN_TURN, MAX_OFFER_BYTES
 from loopkeeper_agent.harness.input_box import InputBox, input_box, offers_choice
 from loopkeeper_agent.harness.recording_agent import DIALOG, PATIENCE, STARTING, RecordingAgent
 from loopkeeper_agent.harness.transcripts import Transcripts, Turn
@@ -47,6 +47,7 @@ class Report:
 
 class CodingAgent(RecordingAgent):
     step_event: ClassVar[str]  # the hook event between two steps of a turn
+    step_note: ClassVar[str] = IN_TURN  # goes with a message that the hook brings
 
     def __init__(self, place: Place, harness: Harness, transcripts: Transcripts) -> None:
         super().__init__(place, harness, transcripts)
@@ -106,7 +107,7 @@ class CodingAgent(RecordingAgent):
         if self._box:
             await terminal.paste(self.keystrokes(message, self._box, terminal.attached))
         else:
-            await self.handover.offer(message, self.step_event)
+            await self.handover.offer(message, self.step_event, self.step_note)
 
     async def receipt(self, terminal: Terminal | None, conversation: Conversation, attempt: Attempt) -> Receipt:
         message = attempt.message

@@ -52,11 +52,11 @@ class Handover:
         noted = await self._host.read(self.directory / "conversation") or b""
         return noted.decode() if re.fullmatch(rb"[0-9a-f-]{8,36}|ses_[0-9A-Za-z]{8,36}", noted) else None
 
-    async def offer(self, message: Outgoing, event: str) -> None:
+    async def offer(self, message: Outgoing, event: str, note: str) -> None:
         """Leave it for the hook, which hands it to the model between two steps of a turn."""
         output = {
             "systemMessage": framed(message),
-            "hookSpecificOutput": {"hookEventName": event, "additionalContext": framed(message, IN_TURN)},
+            "hookSpecificOutput": {"hookEventName": event, "additionalContext": framed(message, note)},
         }
         await self.put(message, output)
 

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
+from loopkeeper_agent.harness.claude.adapter import OLDER_THAN_ABOVE
 from tests.support.fake_model import FakeModel, Run, Say
 
 TASK = re.compile(r"\[item (\d+) task (\d+): (\w+)\]")
@@ -36,10 +37,12 @@ class Obedient(FakeModel):
 
     def _next_step(self, request):
         self.requests.clear()  # a long run's would fill the memory
-        tasks, steps = [], 0
+        tasks, steps, before_last_tool = [], 0, 0
         for speaker, text in request.entries:
             found = TASK.findall(text) if speaker != "model" else []
-            tasks, steps = tasks + found, 0 if found else steps + (speaker == "tool")
+            place = before_last_tool if OLDER_THAN_ABOVE in text else len(tasks)  # it believes what it is told
+            tasks[place:place], steps = found, 0 if found else steps + (speaker == "tool")
+            before_last_tool = len(tasks) if speaker == "tool" else before_last_tool
         if not tasks:
             return self.usual
         number, left = next(self._numbers), _STEPS[tasks[-1][2]][steps:]

@@ -18,6 +18,7 @@ from loopkeeper_agent.harness.claude.records import Records
 from loopkeeper_agent.harness.claude.turns import meaning
 from loopkeeper_agent.harness.coding_agent import CodingAgent, Report
 from loopkeeper_agent.harness.framing import framed, header
+from loopkeeper_agent.harness.handover import IN_TURN
 from loopkeeper_agent.harness.input_box import InputBox
 from loopkeeper_agent.harness.own_branch import own_branch
 from loopkeeper_agent.harness.reading import Asked, Reading
@@ -70,6 +71,8 @@ _ATTACHES = re.compile(
 _ESCAPED = "A backslash was put before each @ that starts a word and after image file names; read it without."
 # The model takes a long paste for quoted material unless words outside it ask for more.
 _ASK = "\x1b[200~Act on this message: \x1b[201~"
+# A hook's output goes just before the model's next answer. If the turn breaks off first, that is below the next prompt.
+OLDER_THAN_ABOVE = "Any message between your last tool result and this one is newer than this one."
 # Ctrl-S and Backspace as escape sequences: next to a long paste, bare control characters are taken for text.
 _STASH, _BACKSPACE = "\x1b[115;5u", "\x1b[127u"
 _ESCAPE = "\x1b[27u"
@@ -88,6 +91,7 @@ class _Status(Model):
 
 class ClaudeAdapter(CodingAgent):
     step_event = "PostToolBatch"
+    step_note = f"{IN_TURN} {OLDER_THAN_ABOVE}"
     reports_usage = True
     model_without_cost = None
 
