@@ -22,15 +22,18 @@ from tests.support.terminal import Terminal
 
 REPO = "octo/soak"
 _MINUTES = int(os.environ.get("SOAK_MINUTES", "60"))
-# For each session: its harness, and the seconds between two comments. Five get enough to fill their ledger.
-_SESSIONS = [*[("cat", 1)] * 5, *[("cat", 20)] * 39, *((kind, 60) for kind in [*PACKAGES] * 2)]
+# For each session: its harness, and the seconds between two comments. The first two fill their ledgers.
+_STAYING = [*[("cat", 0.5)] * 2, *((kind, 60) for kind in [*PACKAGES] * 2)]
+_SESSIONS = [*_STAYING, *[("cat", 20)] * 42]
+_LIFE = 21  # comments, after which one of the other sessions is closed and a new item takes its place
 _WINDOWS = 6
 _CONFIG = listening(REPO, pollInterval="30s", maxMessagesPerHour=10**6) | {
     "isolation": "sandbox",
     "harnesses": {"cat": {"kind": "command", "command": ["cat"]}},
-    "maxSessionsPerNode": len(_SESSIONS),
-    # With the defaults, these two would not reach their limits in an hour.
+    "maxSessionsPerNode": len(_SESSIONS) + 5,
+    # With the defaults, these would not reach their limits in an hour.
     "messages": {"pruneAfter": "2m"},
+    "retention": {"deleteAfter": "1m"},
     "tmux": {"historyLimit": 500},
     "reactions": {"enabled": True},
     "prices": {name: {"input": 3, "output": 15} for name in MODELS.values()},
@@ -42,27 +45,39 @@ def run() -> Iterator[Figure]:
         flow = Flow(rig, REPO)
         use_model(rig, model, _CONFIG)
         model.on("Look at", Run("echo step >log"))
-        for number, (harness, _) in enumerate(_SESSIONS, 1):
-            rig.github.open_issue(REPO, number)
+        numbers = itertools.count(1)
+
+        def start(harness: str) -> int:
+            rig.github.open_issue(REPO, number := next(numbers))
             rig.wait_phase(rig.apply(flow.echo(number).ref, harness=harness), "Running")
+            return number
+
+        items = [start(harness) for harness, _ in _SESSIONS]
         samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
         began, sent = time.monotonic(), 0
-        for second in range(1, _MINUTES * 60 + 1):
+        for second in (half / 2 for half in range(1, _MINUTES * 120 + 1)):
             time.sleep(max(began + second - time.monotonic(), 0))
-            for number, (_, every) in enumerate(_SESSIONS, 1):
-                if (second + number * 7) % every == 0:
-                    sent += 1
-                    flow.send(commented(REPO, number, f"Look at part {sent}."))
+            for place, (harness, every) in enumerate(_SESSIONS):
+                turn, early = divmod(second + place * 7, every)
+                if early:
+                    continue
+                if place >= len(_STAYING) and (turn + place * 3) % _LIFE == 0:
+                    rig.patch(flow.name(items[place]), state="killed")
+                    items[place] = start(harness)
+                sent += 1
+                flow.send(commented(REPO, items[place], f"Look at part {sent}."))
             if second % 120 == 0:  # nor would Events, which Kubernetes keeps for that long
                 rig.api.delete("events")
             if second % 20 == 0:
-                _visit(flow.echo(second // 20 % len(_SESSIONS) + 1))
+                _visit(flow.echo(items[int(second / 20) % len(_STAYING)]))
                 model.requests.clear()
                 for key, value in itertools.chain(_processes(rig).items(), _disk(rig).items()):
                     samples[key].append(value)
         time.sleep(15)
         delivered = metric(rig, "operator", "loopkeeper_messages_finished_total", phase="Delivered")
-        yield Figure("comments not delivered", sent - delivered, "", at_most=0, note=f"of {sent:,}")
+        yield Figure(
+            "comments not delivered", sent - delivered, "", at_most=0, note=f"of {sent:,}, on {max(items)} items"
+        )
         yield from (_trend(*key, values) for key, values in sorted(samples.items(), key=lambda each: each[0][::-1]))
 
 
@@ -103,11 +118,12 @@ def _disk(rig: Rig) -> dict[tuple[str, str], float]:
     """A home holds the harness's own transcript and caches, and `transcript` is ours."""
     own = []
     for directory in (rig.data_dir / "sessions").iterdir():
-        counted = [path for path in directory.iterdir() if path.name not in ("home", "transcript")]
-        own.append(sum(map(_megabytes, [*counted, directory / "home/.loopkeeper/inbox"])))
+        with contextlib.suppress(FileNotFoundError):
+            counted = [path for path in directory.iterdir() if path.name not in ("home", "transcript")]
+            own.append(sum(map(_megabytes, [*counted, directory / "home/.loopkeeper/inbox"])))
     return {
-        ("the five busiest session directories", "MB on disk"): sum(sorted(own)[-5:]),
-        ("the other session directories", "MB on disk"): sum(sorted(own)[:-5]),
+        ("the two busiest session directories", "MB on disk"): sum(sorted(own)[-2:]),
+        ("the other session directories", "MB on disk"): sum(sorted(own)[:-2]),
         ("etcd's database", "MB on disk"): _megabytes(rig.local.etcd / "member/snap/db"),
         ("etcd's log", "MB on disk"): _megabytes(rig.local.etcd / "member/wal"),
         ("the parts' logs", "MB on disk"): _megabytes(rig.local.logs),

@@ -122,6 +122,7 @@ def _etcd(local: LocalDir) -> list[str]:
         "--backend-batch-interval=1s",
         "--backend-batch-limit=500",
         "--snapshot-count=5000",  # entries up to a snapshot stay in memory
+        "--max-wals=2",  # of 64 MB each; only other members would read older ones
         f"--quota-backend-bytes={8 * 2**30}",
         "--enable-grpc-gateway=false",
         "--logger=zap",

@@ -14,6 +14,7 @@ from loopkeeper_api.layout import RELAY_SOCKET
 from loopkeeper_api.names import TmuxName
 
 _DIED = "loopkeeper-died"
+_NO_SUCH_OPTION = "loopkeeper-no-paste"
 _RESHAPED = (
     "%sessions-changed",
     "%session-renamed",
@@ -167,19 +168,16 @@ class Tmux:
         buffer = f"loopkeeper{pane.id}"
         # tmux 3.3 crashes on a paste into a dead pane, and any version drops one while input is off.
         safe = f"#{{==:#{{pane_dead}}#{{pane_input_off}}-#{{{tags.RUN}}},00-{pane.run}}}"
-        paste = command("paste-buffer", "-r", "-b", buffer, "-t", pane.id)
-        await self.control.run(
-            command("set-buffer", "-b", buffer, "--", data),
-            command(
-                "if-shell",
-                "-F",
-                "-t",
-                pane.id,
-                safe,
-                f"{paste} ; {command('set-option', '-p', '-t', pane.id, tags.SENT, tag)}",
-            ),
-            command("delete-buffer", "-b", buffer),
-        )
+        try:
+            # An error drops the rest of the line. if-shell would be plainer, but tmux 3.6 never frees what that runs.
+            await self.control.run(
+                command("set-option", "-p", "-t", pane.id, f"#{{?{safe},{tags.SENT},{_NO_SUCH_OPTION}}}", tag),
+                command("set-buffer", "-b", buffer, "--", data),
+                command("paste-buffer", "-d", "-r", "-b", buffer, "-t", pane.id),
+            )
+        except TmuxRefused as error:
+            if _NO_SUCH_OPTION not in str(error):
+                raise
 
     async def screen(self, pane: Pane, *, styled: bool = False) -> list[str]:
         return await self.control.run(command("capture-pane", "-p", "-N", *(["-e"] if styled else []), "-t", pane.id))
