@@ -22,7 +22,7 @@ class SessionHost:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            run_dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            self.run_dir = run_dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self.credentials.mkdir()
             settings = {
                 "LOOPKEEPER_RUN_DIR": str(run_dir),
