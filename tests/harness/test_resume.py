@@ -1,11 +1,15 @@
 """The conversation through kills, suspension and losses."""
 
+import os
+import signal
+
 import pytest
 
 from tests.support.echo import alive, wait_message
 from tests.support.fake_model import Hold, Run
 from tests.support.harness_setup import CARRY_ON, DUMMY_KEY, UNATTENDED
 from tests.support.terminal import Terminal
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
 
@@ -129,3 +133,15 @@ def test_conversation_survives_the_tmux_server_and_being_killed_and_reopened(rig
     coder.tell("reopened")
     assert coder.messages == ["the prompt", "in a new server", "reopened"]
     coder.wait_screen("the prompt")
+
+
+def test_turn_is_carried_on_after_the_tmux_server_hangs_up_on_it(rig, model, coder):
+    model.on("take your time", step := Hold())
+    coder.start().send("take your time")
+    coder.wait(step.reached.is_set, "the request")
+    coder.wait(lambda: coder.has_recorded("take your time"), "the message to be on disk")
+    harness = coder.process().pid
+    with rig.frozen("node-agent"):  # or it would end the harness before that has tidied up
+        os.kill(int(rig.tmux("display-message", "-p", "#{pid}").stdout), signal.SIGKILL)
+        until(lambda: not alive(harness), "the harness to end")
+    coder.wait_messages(["take your time", CARRY_ON])

@@ -101,9 +101,11 @@ def _heard(item, exchanges, messages, seen):
         yield Violation("conversation lost", item.ref)
     texts = (message["spec"]["text"] for message in messages if message["status"]["phase"] == "Delivered")
     delivered = [int(task[1]) for text in texts for task in TASK.findall(text)]
-    # The last may have had its receipt between two steps, and the stop then came before the next request.
-    for task in delivered[:-1] if item.status["stage"] == "Closed" else delivered:
-        if task not in exchanges[-1].tasks:
+    last = exchanges[-1].tasks if exchanges else []
+    for task in delivered:
+        # The stop may have come between the receipt and the next request. The program's own record must then have it.
+        never_asked = item.status["stage"] == "Closed" and task not in heard
+        if task not in last and not (never_asked and item.has_recorded(f"[item {item.id} task {task}:")):
             yield Violation("untrue status", f"{item.ref}: task {task} is not in the conversation")
     seen["tasks refused, as closed"] += sum(bool(TASK.search(m["spec"]["text"])) and _was_closed(m) for m in messages)
 

@@ -115,6 +115,7 @@ export default async function loopkeeper({ client, directory }) {
     },
     dispose: async () => {
       disposed = true;
+      turns.dispose();
       watcher.close();
       clearInterval(timer);
     },

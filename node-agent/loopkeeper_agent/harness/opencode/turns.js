@@ -5,6 +5,7 @@ import { launch, logOf, note, now } from "./files.js";
 const RETRIES = 2; // then the node agent takes over, which can suspend the session and tell a person
 const LONGEST_WAIT = 15; // seconds
 const LAST_EVENTS = 1000; // milliseconds for which they may trail the answer to a request
+const SHUTS_DOWN_IN = 3; // seconds
 
 export const messageId = (text) => text?.match(/^\[loopkeeper message (\w+)\]/)?.[1];
 
@@ -16,6 +17,8 @@ export class Turns {
   #messages = new Map(); // who wrote each, for as long as a turn runs
   #spoken = new Set(); // the conversations with input that no ended turn has had
   #expected = new Set(); // the ids of our messages that are being stored
+  #brokenOff; // the last turn, if it ended with no answer and not because we stopped it
+  #disposed = false;
   #call;
   #show;
 
@@ -43,14 +46,22 @@ export class Turns {
 
   end(id, error) {
     const turn = this.#running.get(id);
-    if (!turn) return;
+    if (!turn || this.#disposed) return;
     this.#running.delete(id);
     turn.error ??= error;
     const { answer, stopped, ...record } = turn;
     const spoken = this.#spoken.delete(id) || turn.error?.name === "Error";
     note(id, spoken ? "ended" : "over", spoken ? record : {}); // a compaction by itself is no turn
+    const unanswered = turn.error ? turn.error.name === "MessageAbortedError" : !turn.words;
+    this.#brokenOff = spoken && unanswered && !stopped ? { id, at: now() } : undefined;
     if (!this.busy) this.#messages.clear();
     if (turn.error && spoken) this.#show(`ERROR: ${turn.error.message ?? turn.error.name}`);
+  }
+
+  // When its terminal hangs up, OpenCode aborts the turn as a person would, and then shuts down. That turn is still open.
+  dispose() {
+    this.#disposed = true;
+    if (this.#brokenOff && now() < this.#brokenOff.at + SHUTS_DOWN_IN) note(this.#brokenOff.id, "begun");
   }
 
   // Waits for the event that ends it.
