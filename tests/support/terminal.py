@@ -19,6 +19,32 @@ class Screen(pyte.Screen):
         if not private:
             super().select_graphic_rendition(*attributes)
 
+    def scroll_up(self, count=1, private=False):
+        self._scroll(0 if private else count or 1, self.index, -1)
+
+    def scroll_down(self, count=1, private=False):
+        self._scroll(0 if private else count or 1, self.reverse_index, 0)
+
+    def _scroll(self, count, step, edge):
+        row, self.cursor.y = self.cursor.y, (self.margins or (0, self.lines - 1))[edge]
+        for _ in range(count):
+            step()
+        self.cursor.y = row
+
+    def repeat(self, count=1):
+        self.draw(self.buffer[self.cursor.y][self.cursor.x - 1].data * (count or 1))
+
+    def back_tab(self, count=1):
+        for _ in range(count or 1):
+            self.cursor.x = max((stop for stop in self.tabstops if stop < self.cursor.x), default=0)
+
+
+class Stream(pyte.ByteStream):
+    """pyte ignores these parts of xterm-256color. tmux scrolls so whenever several lines reach it at once."""
+
+    csi = pyte.ByteStream.csi | {"S": "scroll_up", "T": "scroll_down", "b": "repeat", "Z": "back_tab"}
+    events = pyte.ByteStream.events | set(csi.values())
+
 
 def _heed_ctrl_c():
     """A shell starts a background job with SIGINT ignored, and all that the job starts inherits that."""
@@ -31,7 +57,7 @@ class Terminal:
     def __init__(self, argv, env, columns=120, rows=30, cwd=None):
         self.screen = Screen(columns, rows)
         self.raw = b""
-        self._stream = pyte.ByteStream(self.screen)
+        self._stream = Stream(self.screen)
         env = {"LANG": "C.UTF-8", **env, "TERM": "xterm-256color"}
         program, *args = map(str, argv)
         self._child = pexpect.spawn(
