@@ -116,7 +116,7 @@ def test_a_message_after_the_merge_finds_the_workspace_on_the_new_default_branch
 
 @pytest.mark.long
 def test_on_github_a_failed_set_up_is_told_and_tried_again_and_a_push_reaches_the_pull_request(rig, repo, server):
-    server.change(repo, {".loopkeeper/setup": 'echo "cannot log in with $GH_TOKEN"; test -e fixed'})
+    server.change(repo, {".loopkeeper/setup": 'echo "cannot log in with $GH_TOKEN $GH_TELEMETRY"; test -e fixed'})
     flow, profile = Flow(rig, repo), {"repositories": [repo], "git": {"branch": "agent/{number}-{title}"}}
     flow.configure(server.config | {"profiles": {"own": profile}})
     rig.github.open_issue(repo, 1)
@@ -124,7 +124,8 @@ def test_on_github_a_failed_set_up_is_told_and_tried_again_and_a_push_reaches_th
     told = until(
         lambda: [c for c in rig.github.comments(repo, 1) if "needs you (SetupFailed)" in str(c)], "the comment"
     )
-    assert "cannot log in with ***" in str(told) and server.token not in str(rig.github.comments(repo, 1))
+    assert "cannot log in with *** false" in str(told) and str(told).count("`/loop start`") == 1
+    assert server.token not in str(rig.github.comments(repo, 1))
     server.change(repo, {"fixed": ""})
     flow.send(rig.github.comment(repo, 1, "/loop start"))
     flow.echo(1).wait_starts(1)

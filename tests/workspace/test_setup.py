@@ -73,7 +73,7 @@ def test_a_failure_shows_its_masked_end_and_waits_for_a_restart_which_gets_the_f
     server.change(repo, {SETUP: script})
     issue = item(profile={"secrets": {"DB": "DB_KEY"}})
     cause = issue.obstacle()
-    assert cause.reason == "SetupFailed" and "status 1; `/loop start`" in cause.message
+    assert cause.reason == "SetupFailed" and "status 1; `kubectl loop restart`" in cause.message
     assert cause.message.endswith("5000\nno way into ***") and len(cause.message) < 2000
     server.change(repo, {"fixed": ""})
     issue.restart_agent()

@@ -24,7 +24,7 @@ WATCH_CLIENT_TIMEOUT = 25
 REQUEST_TIMEOUT = 10
 _LONGEST_LIST = 70  # the server gives up after 60 s
 _PAGE = 500
-_TIME_TO_SEND = 0.001
+_TIME_TO_SEND = 0.001  # for the next page's request to leave, so that the server works while this page is parsed
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _MAX_SCRIPT = 2**18
 _MAX_HANDED = 2**16
 _LONGEST = 7 * 86400  # what `never` comes to
 _PROGRESS_EVERY = 3.0
-_AGAIN = "`/loop start` or `kubectl loop restart` tries again"
+_AGAIN = "`kubectl loop restart` tries again"
 _KILLED = {code for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP) for code in (-number, 128 + number)}
 _TRIES = 3
 

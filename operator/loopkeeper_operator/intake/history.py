@@ -29,7 +29,7 @@ class History:
         self._shared, self._clock = shared, clock
         self._indexed: Mapping[str, str] = {}
         self._by_resource: dict[str, list[str]] = {}
-        self._batch: dict[str, str] = {}
+        self._batch: dict[str, tuple[WorkItem, str]] = {}
         self._writing: asyncio.Task[None] | None = None  # of that batch
 
     def of(self, item: WorkItem) -> Journal:
@@ -48,17 +48,19 @@ class History:
         if self.of(item).has(entry):
             return
         text = Journal((entry,)).text()
-        self._batch[f"{self._clock.time():012.0f}.{digest(text, 6)}.{resource_name(item)}"] = text
+        self._batch[f"{self._clock.time():012.0f}.{digest(text, 6)}.{resource_name(item)}"] = item, text
         self._writing = self._writing or asyncio.create_task(self._write_batch(0 if at_once else _GATHER))
         await asyncio.shield(self._writing)
 
     async def _write_batch(self, after: float) -> None:
         await asyncio.sleep(after)
         batch, self._batch, self._writing = self._batch, {}, None
+        texts = {key: text for key, (_, text) in batch.items()}
         try:
-            await self._shared.write(dict.fromkeys(expired(self._shared.data, self._clock.time())) | batch)
+            await self._shared.write(dict.fromkeys(expired(self._shared.data, self._clock.time())) | texts)
         except KubeError as error:
-            log.warning("start.not_noted", resources=[key.rpartition(".")[2] for key in batch], error=str(error))
+            for item, _ in batch.values():
+                log.warning("start.not_noted", work_item=str(item), error=str(error))
 
     async def prune(self) -> None:
         await self._shared.write(dict.fromkeys(expired(self._shared.data, self._clock.time())))

@@ -9,7 +9,7 @@ from loopkeeper_api.workitem import WorkItem
 from loopkeeper_operator.intake import phrases
 from loopkeeper_operator.intake.events import ItemEvent, Renamed, Subject
 from loopkeeper_operator.intake.facts import Facts
-from loopkeeper_operator.intake.index import current_item, linked_items, moved_to
+from loopkeeper_operator.intake.index import current_item, linked_items, moved_to, repository_of
 from loopkeeper_operator.intake.journal import JOURNAL, Act, Journal, JournalEntry
 from loopkeeper_operator.intake.steps import Done, Ignore, Update
 from loopkeeper_operator.intake.tracking import followed_pull
@@ -88,7 +88,7 @@ def follow_transfer(to: WorkItem, sessions: list[Session]) -> Update | None:
 
 def follow_rename(event: Renamed, sessions: list[Session]) -> Update | None:
     def renamed(item: WorkItem) -> WorkItem:
-        return replace(event.new, number=item.number) if replace(item, number=1) == event.old else item
+        return replace(event.new, number=item.number) if repository_of(item) == event.old else item
 
     for session in sessions:
         patch: Json = {}

@@ -1,7 +1,5 @@
 """Keeps the annotations true that say what a session's item is called, and how its pull request stands. Pure."""
 
-from dataclasses import replace
-
 from pydantic import AwareDatetime, ValidationError
 
 from loopkeeper_api import labels, workitem
@@ -20,7 +18,7 @@ from loopkeeper_operator.intake.events import (
     Subject,
 )
 from loopkeeper_operator.intake.facts import Facts
-from loopkeeper_operator.intake.index import current_item, linked_items
+from loopkeeper_operator.intake.index import current_item, linked_items, repository_of
 from loopkeeper_operator.intake.steps import Update
 
 SEEN = f"{labels.GROUP}/seen"  # on a session: a Seen as JSON
@@ -104,7 +102,7 @@ def _tracked(session: Session, event: ItemEvent) -> Annotations:
     (item, pull), seen = shown, Seen.of(notes)
     match event:
         case Pushed():
-            stale = replace(item, number=1) == event.item and seen.base == event.branch and pull.state in _OPEN
+            stale = repository_of(item) == event.item and seen.base == event.branch and pull.state in _OPEN
         case PullRead(subject=Subject(head=Head(commit=seen.commit))) if event.item == item:
             return notes | _with_checks(pull, event.checks)
         case CheckChanged(commit=seen.commit) if event.item == item:

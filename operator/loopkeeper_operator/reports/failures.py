@@ -71,7 +71,7 @@ def comment(session: Session, failure: Failure, config: Config, origin: Origin |
     problem = session.observed and session.observed.problem
     if problem and problem.reason == failure.reason:
         said = problem.message
-        way_out = _TRY_AGAIN if session.running and "`/loop start`" not in said else ""
+        way_out = _TRY_AGAIN if session.running else ""
     else:
         said = status.note(session, config)
         way_out = _WAYS_OUT.get(failure.reason, _CARRY_ON if _failed_turn(session) else "")

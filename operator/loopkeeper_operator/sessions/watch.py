@@ -65,15 +65,17 @@ def _registry(
 ) -> kopf.OperatorRegistry:
     """Its first watch begins at `version`, where our own list ended."""
     registry = kopf.OperatorRegistry()
-    as_of_ours = [{"resourceVersion": version, "resourceVersionMatch": "Exact"}]
+    first = True
 
     async def notice_list(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         """kopf would hold the whole list, and make an event of each entry. It needs only the list's version."""
+        nonlocal first
         if request.url.name != kube.SESSIONS.plural or "watch" in request.url.query:
             return await send(request)
         request.url = request.url.update_query(fieldSelector=_MATCHES_NONE)
-        if as_of_ours:
-            request.url = request.url.update_query(as_of_ours.pop())
+        if first:
+            first = False
+            request.url = request.url.update_query(resourceVersion=version, resourceVersionMatch="Exact")
             return await send(request)
         reply = await send(request)
         listed.set()
