@@ -7,6 +7,7 @@ import logging
 import signal
 import socket
 import sys
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -14,6 +15,9 @@ import prometheus_client
 import structlog
 
 from loopkeeper_api.runtime.settings import address, on_both_families, setting
+
+_COLLECT_EVERY = 60.0  # seconds between two full collections, at the least
+_COLLECTING_SHARE = 0.0005  # of a core, which spaces the collections of a large heap
 
 
 def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -27,12 +31,21 @@ def run_program(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
 
     async def until_signalled() -> None:
         task = asyncio.create_task(main())
+        asyncio.get_running_loop().call_later(_COLLECT_EVERY, _collect_garbage)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             await task
 
     asyncio.run(until_signalled())
+
+
+def _collect_garbage() -> None:
+    """At our threshold, Python itself would keep the reference cycles of closed sessions for hours."""
+    began = time.thread_time()
+    gc.collect()
+    pause = max(_COLLECT_EVERY, (time.thread_time() - began) / _COLLECTING_SHARE)
+    asyncio.get_running_loop().call_later(pause, _collect_garbage)
 
 
 def _log_as_json() -> None:
