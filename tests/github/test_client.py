@@ -104,6 +104,30 @@ def test_list_that_grows_past_a_full_unchanged_page_is_read_whole(github, client
     assert [request.status for request in github.requests] == [200, 304, 200]
 
 
+@pytest.mark.parametrize(("within", "rounds", "status"), [(3, 3, 304), (3, 4, 200), (0, 0, 200)])
+def test_page_is_kept_only_while_polls_ask_for_it(github, client, run, within, rounds, status):
+    github.comment("octo/repo", 1, "hello")
+    client.end_round(within)
+    for _ in range(3):
+        assert run(bodies(client)) == ["hello"]
+        for _ in range(rounds):
+            client.end_round(within)
+    assert [request.status for request in github.requests] == [200, status, status]
+
+
+@pytest.mark.parametrize(("failure", "status"), [(502, 304), (404, 200)])
+def test_outage_costs_no_etags(github, client, run, failure, status):
+    github.comment("octo/repo", 1, "hello")
+    run(bodies(client))
+    for _ in range(5):
+        github.fail(failure)
+        with pytest.raises((Unavailable, Refused)):
+            run(client.get("octo", "/repos/octo/repo/issues/comments/1", Comment))
+        client.end_round(1)
+    run(bodies(client))
+    assert github.requests[-1].status == status
+
+
 def test_post_follows_a_rename_but_the_token_never_leaves_the_api_address(github, client, run):
     github.rename("octo/repo", "renamed")
     run(post(client))

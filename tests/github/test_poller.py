@@ -65,6 +65,22 @@ def test_idle_poll_spends_no_rate_limit_and_writes_nothing(rig, polled, repo):
     assert rig.github.seen("GET", "/check-runs$")
 
 
+def test_issues_that_are_asked_for_in_turn_spend_no_rate_limit(rig, flow, repo):
+    flow.configure(UNPLACED, pollInterval="200ms")
+    flow.wait_polls()
+    for number in range(1, 36):
+        rig.github.label(repo, number)
+    until(lambda: len(flow.sessions()) == 35, "the sessions")
+
+    def asked():
+        return rig.github.seen("GET", f"{repo}/issues/[0-9]+$")
+
+    seen = len(asked()) + 3 * 35  # a turn may have begun before the last start
+    until(lambda: len(asked()) > seen + 35, "each issue to be asked for again and again")
+    assert len({request.path for request in asked()[seen:]}) == 35
+    assert {request.status for request in asked()[seen:]} - {None} == {304}
+
+
 def test_comment_seen_by_webhook_redelivery_and_poll_is_one_message(rig, polled, repo):
     polled.send(rig.github.label(repo, 1))
     rig.github.open_pull(repo, 2, body="Fixes #1")

@@ -84,6 +84,9 @@ class RestClient(ABC):
         if self._http:
             await self._http.close()
 
+    def end_round(self, asked_again_within: int) -> None:
+        """What the poller still reads, it asks for again within that many rounds. 0: no round follows."""
+
     def now(self) -> float:
         """The time on the forge's clock."""
         return time.time() + self.skew

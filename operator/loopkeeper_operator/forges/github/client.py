@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
-from cachetools import LRUCache
+from cachetools import TLRUCache
 from gidgethub import sansio
 from yarl import URL
 
 from loopkeeper_api.workitem import GITHUB
-from loopkeeper_operator.forge_errors import BadCredentials, Refused
+from loopkeeper_operator.forge_errors import BadCredentials, ForgeError, Refused
 from loopkeeper_operator.forges.github import metrics, objects
 from loopkeeper_operator.forges.github.credentials import HOW_TO_SET, App, read_credentials
 from loopkeeper_operator.forges.objects import Repository, User, page_of
@@ -39,6 +39,7 @@ class GitHub(RestClient):
     def __init__(self) -> None:
         super().__init__()
         self._minting = asyncio.Lock()
+        self._keep_for = 2  # rounds of the poller, so that the pages of closed items and old commits go
 
     def _read_credentials(self) -> Token | App | None:
         return read_credentials()
@@ -47,7 +48,16 @@ class GitHub(RestClient):
         super()._forget()
         self._login: list[str | None] = []
         self._tokens: dict[str, objects.InstallationToken] = {}
-        self._cache: LRUCache[URL, _Page] = LRUCache(_CACHED_BYTES, lambda page: page.size)
+        self._round, self._round_failed = 0, False
+        self._cache: TLRUCache[URL, _Page] = TLRUCache(
+            _CACHED_BYTES, lambda _url, _page, now: now + self._keep_for, lambda: self._round, lambda page: page.size
+        )
+
+    def end_round(self, asked_again_within: int) -> None:
+        """A round in which GitHub failed does not count, or an outage would cost every ETag."""
+        self._round += 0 if self._round_failed else 1
+        self._round_failed = False
+        self._keep_for = asked_again_within + 1 if asked_again_within else 0
 
     async def login(self) -> str | None:
         """None for an installation token that was minted elsewhere: it cannot ask."""
@@ -95,11 +105,16 @@ class GitHub(RestClient):
         """Conditional, since an answer of 304 costs no rate limit."""
         cache = self._cache
         page = cache.get(url)
-        reply = await self._call(owner, "GET", url, etag=page.etag if page else None)
+        try:
+            reply = await self._call(owner, "GET", url, etag=page.etag if page else None)
+        except ForgeError as error:
+            self._round_failed |= not isinstance(error, Refused)
+            raise
         if not page or reply.status != 304:
             value, size = self._parse(model, reply), len(reply.body) + _PAGE_OVERHEAD
-            page = cache[url] = _Page(reply.headers.get("etag"), value, reply.next, size)
-        elif not page.next and objects.is_full(page.value):
+            page = _Page(reply.headers.get("etag"), value, reply.next, size)
+        cache[url] = page
+        if reply.status == 304 and not page.next and objects.is_full(page.value):
             # A list that has grown past a full page can leave that page, and so its ETag, as it was.
             return page.value, url.update_query(page=int(url.query.get("page", 1)) + 1)
         return page.value, page.next

@@ -19,12 +19,15 @@ class Departures:
 
     def __init__(self, source: RestSource, sessions: Sessions, repository: WorkItem) -> None:
         self._source, self._sessions, self._repository = source, sessions, repository
+        self.turn = 1  # the polls that it takes to ask for all
         self._last = 0  # the number of the last issue that was asked for
         self._closed: set[WorkItem] = set()  # if a person continues such a session, it is not closed again
 
     async def find(self, now: datetime) -> list[ItemEvent]:
         found: list[ItemEvent] = []
-        for item in sorted(self._issues(), key=lambda item: (item.number <= self._last, item.number))[:AT_EACH_POLL]:
+        issues = self._issues()
+        self.turn = len(issues) // AT_EACH_POLL + 1
+        for item in sorted(issues, key=lambda item: (item.number <= self._last, item.number))[:AT_EACH_POLL]:
             self._last = item.number
             try:
                 issue = await self._source.issue(item)

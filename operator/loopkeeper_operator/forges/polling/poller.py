@@ -138,6 +138,9 @@ class Poller:
             access += await self._forge.accounts.lacking(repositories[0], self._writes()) if repositories else []
         if complete:
             await self._forget_others(listed, config)
+        turn = max((polled.departures.turn for polled in self._polled.values()), default=1)
+        recurs = self._reads_events(config) or config.authorized_teams or config.authorized_role
+        self._client.end_round(2 * turn if recurs else 0)  # twice, since sessions are added meanwhile
         return access
 
     async def _sign_in(self, config: ForgeConfig) -> Access:
