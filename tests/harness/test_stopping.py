@@ -46,6 +46,22 @@ def test_no_request_and_no_push_follow_a_stop(rig, model, coder, phone, repo, wa
     assert (len(model.requests), phone.pushed) == (2, False)
 
 
+@pytest.mark.parametrize("order", ["close", pytest.param("interrupt", marks=LONG)])
+def test_stop_that_comes_while_the_record_is_lost_ends_the_turn(rig, model, coder, order):
+    model.on("take your time", Run("sleep 600"), Hold())  # Codex goes on after 10 s
+    coder.configure(permissions="all")
+    coder.start().send("take your time")
+    coder.wait(lambda: coder.commands("600"), "the command")
+    coder.wait(lambda: coder.observed.get("activity") == "Busy", "its report")
+    with rig.frozen("supervisor"):
+        rig.kill("node-agent")
+        (coder.dir / "session.json").write_text("")
+        rig.loop(order, coder.ref, "--no-wait")
+
+    coder.wait_turn(outcome="Interrupted")
+    coder.wait(lambda: not coder.commands("600"), "the end of the command")
+
+
 @LONG
 def test_turns_are_reported_and_stopped_after_the_nodes_clock_is_set_back(rig, model, coder):
     model.on("say hello", Say("Hello."))

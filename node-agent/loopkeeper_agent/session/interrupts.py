@@ -47,9 +47,9 @@ class Interrupter:
         return why if stops_turn else None
 
     def _after_last_turn(self) -> float | None:
-        """For when this agent has not seen the harness between two turns."""
-        replied = self._tracker.log.replied_until
-        return replied if replied > self._store.record.started_at else None
+        """For when this agent has not seen the harness between two turns. A new log may have begun in mid-turn."""
+        log = self._tracker.log
+        return log.replied_until if log.replied_until > max(self._store.record.started_at, log.since) else None
 
     async def _end_turn(self, adapter: Adapter, conversation: Conversation, *, keep_background: bool) -> bool:
         """False if the harness did not become idle in time."""

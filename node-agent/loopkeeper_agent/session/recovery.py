@@ -1,6 +1,7 @@
 """Making a record again for a directory that has lost its own. Pure."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from loopkeeper_agent.delivery.input import prompt_id
 from loopkeeper_agent.delivery.ledger import LedgerEntry
@@ -8,7 +9,7 @@ from loopkeeper_agent.harness.base import Conversation
 from loopkeeper_agent.runners.base import Run
 from loopkeeper_agent.session.record import Record
 from loopkeeper_api import labels
-from loopkeeper_api.session import Cause, Observed, Session
+from loopkeeper_api.session import Cause, Observed, Session, State
 
 _NO_CONVERSATION = Cause(
     reason="RecordLost", message="session.json was lost and nothing else names the conversation, so a new one starts"
@@ -30,9 +31,12 @@ def recovered(
     # Each conversation that began added one, and each needed a run.
     number = max((n for n in range(latest + len(entries) + 1) if prompt_id(session, n) in ledger), default=0)
     lost = not conversation.id and not (run and run.live)
+    # A stop that came while the record was lost must still end the turn.
+    closing = session.spec.state is State.RETAINED and seen.generation < session.metadata.generation
+    interrupt = asked.get(labels.INTERRUPTED_AT)
     return Record(
         resource=session.name,
-        state=session.spec.state,
+        state=State.RUNNING if closing else session.spec.state,
         closed_at=session.status.closed_at.timestamp() if session.status.closed_at else None,
         cleared=False,
         conversations={session.status.harness or "": conversation} if conversation.id else {},
@@ -43,8 +47,18 @@ def recovered(
         server=server if run and run.live else "",
         suspended=bool(seen.suspended),
         restarted_at=asked.get(labels.RESTARTED_AT),
-        interrupted_at=asked.get(labels.INTERRUPTED_AT),
+        interrupted_at=None if _is_for_this_turn(interrupt, seen, entries) else interrupt,
         fresh_at=asked.get(labels.FRESH_AT),
         restarts=seen.restarts,
         last_exit=seen.last_exit,
     )
+
+
+def _is_for_this_turn(stamp: str | None, seen: Observed, entries: list[LedgerEntry]) -> bool:
+    """No turn has begun or ended since the interrupt. A harness that does not tell might die of a second Ctrl-C."""
+    try:
+        at = datetime.fromisoformat(stamp or "").timestamp()
+    except ValueError:  # any value will do for the annotation
+        return False
+    ended = seen.last_turn.ended_at.timestamp() + 1 if seen.last_turn and seen.last_turn.ended_at else 0  # rounded down
+    return seen.activity is not None and at > max([ended, *(entry.at for entry in entries if entry.end)])
