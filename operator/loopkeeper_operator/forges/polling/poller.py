@@ -103,10 +103,7 @@ class Poller:
             except KubeError as error:
                 log.warning("poll.failed", error=str(error))
                 troubled = True
-            pause = min(config.poll_interval, _LONGEST_PAUSE if troubled else NEVER)
-            if config.authorized_teams or config.authorized_role:
-                pause = min(pause, REFRESH_SECONDS)
-            await self._rest(pause)
+            await self._rest(min(_interval(config), _LONGEST_PAUSE if troubled else NEVER))
 
     async def _rest(self, seconds: float) -> None:
         """Between two rounds."""
@@ -139,8 +136,7 @@ class Poller:
         if complete:
             await self._forget_others(listed, config)
         turn = max((polled.departures.turn for polled in self._polled.values()), default=1)
-        recurs = self._reads_events(config) or config.authorized_teams or config.authorized_role
-        self._client.end_round(2 * turn if recurs else 0)  # twice, since sessions are added meanwhile
+        self._client.end_round(0 if _interval(config) == NEVER else 2 * turn)  # twice, since sessions are added
         return access
 
     async def _sign_in(self, config: ForgeConfig) -> Access:
@@ -258,3 +254,8 @@ class Poller:
             if fault not in self._faults:
                 log.warning("poll.failed", subject=fault.subject, error=fault.message)
         self._faults = faults
+
+
+def _interval(config: ForgeConfig) -> float:
+    """Between two rounds that go well."""
+    return min(config.poll_interval, REFRESH_SECONDS if config.authorized_teams or config.authorized_role else NEVER)
