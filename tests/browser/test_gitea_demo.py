@@ -25,7 +25,7 @@ def _stopped_at_the_end(demo):
 def test_a_label_in_the_browser_ends_in_a_pull_request(browser, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
     with Terminal(["env", "-C", ROOT, sys.executable, "-m", "scripts.demo.gitea"], env, columns=300) as demo:
-        demo.wait_for("Ctrl-C stops", timeout=180)
+        demo.wait_for("Ctrl-C stops")
         assert "are scripted" in demo.text
         user, password = re.search(r"Sign in as (\S+), with the password (\S+),", demo.text).groups()
         directory = Path(re.search(r"--dir (\S+)\)", demo.text)[1])
@@ -33,7 +33,7 @@ def test_a_label_in_the_browser_ends_in_a_pull_request(browser, tmp_path):
 
             def wait_for(words):
                 thread = page.locator(".comment-list").first.inner_text
-                until(lambda: page.reload() and words in thread(), lambda: f"{words} in:\n{thread()}", timeout=90)
+                until(lambda: page.reload() and words in thread(), lambda: f"{words} in:\n{thread()}")
 
             page.goto(re.search(r"http://\S+", demo.text)[0])
             page.fill("#user_name", user)

@@ -68,7 +68,7 @@ class Faults:
     def _kill(self, part, roll):
         """Mostly once it is at work again: a part that is always starting would test nothing."""
         if roll < 0.85:
-            until(lambda: is_ready(self._rig.local, part), f"{part} to be ready", timeout=180)
+            until(lambda: is_ready(self._rig.local, part), f"{part} to be ready")
             time.sleep(roll)
         _signal(self._rig.pid(part), signal.SIGKILL)
 
@@ -87,7 +87,7 @@ class Faults:
             latest = [start for item in list(self._people.current.values()) for start in item.starts[-1:]]
             return [start for start in latest if start["at"] not in self._people.ended and alive(start["pid"])]
 
-        starts = until(living, "a live harness", timeout=180)
+        starts = until(living, "a live harness")
         start = starts[int(roll * len(starts))]
         self.harnesses_killed.add(start["at"])
         _signal(start["pid"], signal.SIGKILL)

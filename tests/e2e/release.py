@@ -15,7 +15,7 @@ from tests.support.rig import merged, run
 CHART = images.ROOT / "charts/loopkeeper"
 
 
-def until(condition, what, timeout=120):
+def until(condition, what, timeout=waiting.PATIENCE):
     """Each look starts a kubectl, which on a small machine would starve the cluster that it looks at."""
     return waiting.until(lambda: condition() or time.sleep(0.4), what, timeout)
 
@@ -179,7 +179,7 @@ class Session:
     def status(self):
         return self.get()["status"]
 
-    def wait_for(self, holds, what, timeout=120):
+    def wait_for(self, holds, what, timeout=waiting.PATIENCE):
         """The status, once `holds(resource)`."""
 
         def reached():

@@ -39,11 +39,11 @@ def test_400_comments_arrive_once_while_the_receiver_is_killed(rig, flow, repo):
     assert 0 < len(accepted) < 400
     for number in ITEMS:
         promised = {text for to, text in accepted if to == number}
-        until(lambda n=number, promised=promised: promised <= set(heard(n)), "all that got a 2xx", timeout=120)
+        until(lambda n=number, promised=promised: promised <= set(heard(n)), "all that got a 2xx")
 
     rig.wait_ready()
     flow.configure(pollInterval="500ms", maxMessagesPerHour=1000)
-    until(lambda: sum(len(heard(number)) for number in ITEMS) >= 400, "the poller to bring the rest", timeout=120)
+    until(lambda: sum(len(heard(number)) for number in ITEMS) >= 400, "the poller to bring the rest")
     flow.wait_polls()
     for number in ITEMS:
         assert sorted(heard(number)) == flow.said(number) == sorted(wanted[number])

@@ -44,7 +44,7 @@ def test_usage_limit_carries_on_at_the_reset_also_from_a_suspension(rig, model, 
     assert 0 <= datetime.fromisoformat(turn["retryAt"]).timestamp() - limit.resets_at <= 65
     phone.wait_stage("Queued", "UsageLimit")
     rig.wait_phase(coder.name, "Suspended")
-    coder.wait(lambda: len(model.requests) > 2, "the next request", timeout=120)
+    coder.wait(lambda: len(model.requests) > 2, "the next request")
     assert time.time() >= limit.resets_at
     phone.wait_for("reply", "It is mended.")
     assert phone.posted("failure") == []

@@ -31,7 +31,6 @@ def kill(rig, coder, victim):
     return False
 
 
-@pytest.mark.timeout(900)
 @pytest.mark.long
 def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, coder):
     chance = random.Random(os.environ.get("SEED", "1"))
@@ -50,7 +49,7 @@ def test_hundred_messages_arrive_once_and_in_order_through_kills(rig, model, cod
         if victim := moments.get(n):
             time.sleep(chance.uniform(0, 0.4))
             coder.wait(lambda victim=victim: kill(rig, coder, victim), f"a {victim} to kill")
-        coder.wait(lambda n=n: model.conversation(texts[n]), texts[n], timeout=120)
+        coder.wait(lambda n=n: model.conversation(texts[n]), texts[n])
 
     for name in names:
         assert "reason" not in wait_message(rig, name, phase="Delivered")
@@ -72,6 +71,6 @@ def test_message_to_a_frozen_agent_arrives_once(rig, coder):
     frozen.suspend()
     name = coder.send("while frozen")
     wait_message(rig, name, phase="Sent", reason="AwaitingReceipt")
-    coder.wait(lambda: not frozen.is_running(), "the agent to give up on it", timeout=120)
+    coder.wait(lambda: not frozen.is_running(), "the agent to give up on it")
     coder.tell("the last")
     assert [text for text in coder.messages if text != CARRY_ON] == ["the prompt", "while frozen", "the last"]

@@ -8,7 +8,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 from yarl import URL
 
 from tests.support.terminal import Terminal
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
 
@@ -19,9 +19,8 @@ _SCREEN = """() => {
 }"""
 # It may reach the loopback address and nothing else.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-_PATIENCE = 60_000
 
-expect.set_options(timeout=_PATIENCE)
+expect.set_options(timeout=PATIENCE * 1000)
 
 
 @contextmanager
@@ -36,7 +35,7 @@ def chromium():
 def served(env, *args):
     """Runs `kubectl loop web ARGS`, and gives the addresses that it prints."""
     with Terminal(["kubectl", "loop", "web", *args], env, columns=300) as terminal:
-        terminal.wait_for("Ctrl-C stops", timeout=120)
+        terminal.wait_for("Ctrl-C stops")
         yield re.findall(r"http://\S+", terminal.text)
         terminal.type("\x03")
         assert terminal.wait_exit() == 130
@@ -49,7 +48,7 @@ class Tab:
     def __init__(self, browser, address, path=None, **options):
         self.address, self.page = URL(address), browser.new_page(**options)
         self.requests, self.errors, self.dialogs = [], [], []
-        self.page.set_default_timeout(_PATIENCE)
+        self.page.set_default_timeout(PATIENCE * 1000)
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("websocket", lambda socket: self.requests.append(socket.url))
         self.page.on("pageerror", lambda error: self.errors.append(error.stack))

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from loopkeeper_api import names, workitem
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 PROGRAM = [sys.executable, "-ISE", str(Path(__file__).with_name("echo_program.py"))]
 
@@ -79,7 +79,7 @@ class Echo:
     def wait(self, condition, what):
         return until(condition, lambda: f"{what}: {self.rig.session(self.name)}")
 
-    def wait_starts(self, count, timeout=60):
+    def wait_starts(self, count, timeout=PATIENCE):
         until(lambda: len(self.starts) >= count, lambda: f"start {count} of {self.ref}: {self.status}", timeout)
         return self.pid
 
@@ -96,7 +96,7 @@ class Echo:
 
     def set_state(self, state):
         self.rig.patch(self.name, state=state)
-        self.rig.kubectl("wait", "--for=condition=Ready", "--timeout=60s", f"wis/{self.name}")
+        self.rig.kubectl("wait", "--for=condition=Ready", f"--timeout={PATIENCE}s", f"wis/{self.name}")
 
     def send(self, text, name=None):
         return self.rig.send(self.name, text, name)

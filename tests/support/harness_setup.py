@@ -12,7 +12,7 @@ from tests.support.echo import Echo, wait_message
 from tests.support.fake_model import Usage
 from tests.support.programs import node_bin, npm_dir
 from tests.support.rig import MESSAGES, merged
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 PACKAGES = {
     "claude": "@anthropic-ai/claude-code@2.1.358",
@@ -170,7 +170,7 @@ class Coder(Echo):
         heard = self.model.requests[-1].heard if self.model.requests else ""
         return [found["text"] for found in _FRAMED.finditer(heard)]
 
-    def wait(self, condition, what, timeout=60):
+    def wait(self, condition, what, timeout=PATIENCE):
         return until(condition, lambda: f"{what}\n{self.messages}\n{self.status}\n{self.screen.strip()}", timeout)
 
     def wait_heard(self, words):

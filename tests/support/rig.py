@@ -24,7 +24,7 @@ from loopkeeper_cli.local import downloads, parts, pki
 from loopkeeper_cli.local.directory import NAMESPACE, NODE, LocalDir, write_private
 from loopkeeper_cli.local.readiness import is_ready
 from tests.support.fake_github import FakeGitHub
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 SCRIPTS = Path(sys.executable).parent
 SESSIONS, MESSAGES = "workitemsessions", "sessionmessages"
@@ -243,7 +243,7 @@ class Rig:
     def session(self, name):
         return self.api.get(SESSIONS, name)
 
-    def wait_phase(self, name, phase, timeout=60):
+    def wait_phase(self, name, phase, timeout=PATIENCE):
         def reached():
             session = self.session(name)
             return session if session and session["status"].get("phase") == phase else None
@@ -297,7 +297,7 @@ class Rig:
 
     def wait_ready(self):
         for part in parts.SUPERVISED:
-            until(lambda part=part: is_ready(self.local, part), f"{part} to be ready", timeout=120)
+            until(lambda part=part: is_ready(self.local, part), f"{part} to be ready")
 
     def metrics_url(self, part):
         return f"http://{self.local.choices().address(f'{part}-metrics')}/metrics"

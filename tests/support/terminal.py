@@ -6,7 +6,7 @@ import signal
 import pexpect
 import pyte
 
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 
 class Screen(pyte.Screen):
@@ -86,7 +86,7 @@ class Terminal:
         rows = (self.screen.buffer[row] for row in range(self.screen.lines))
         return "\n".join("".join(row[x].data for x in range(self.screen.columns)).rstrip() for row in rows)
 
-    def wait_for(self, text, timeout=60):
+    def wait_for(self, text, timeout=PATIENCE):
         until(lambda: text in self.text, lambda: f"{text!r} on this screen:\n{self.text}", timeout)
 
     def type(self, keys):
@@ -96,7 +96,7 @@ class Terminal:
         self.screen.resize(rows, columns)
         self._child.setwinsize(rows, columns)
 
-    def wait_exit(self, timeout=60):
+    def wait_exit(self, timeout=PATIENCE):
         """The exit status, or minus the signal."""
         until(lambda: self.text and not self._child.isalive(), lambda: f"the end of:\n{self.text}", timeout)
         return -self._child.signalstatus if self._child.signalstatus else self._child.exitstatus

@@ -2,8 +2,11 @@
 
 import time
 
+# Seconds. It only ends a test that would hang. OpenCode needs 8 s of CPU to start, which is a minute on a full machine.
+PATIENCE = 240
 
-def until(condition, what, timeout=60):
+
+def until(condition, what, timeout=PATIENCE):
     """The first truthy value of `condition()`. `what` is text, or a function that gives it on failure."""
     deadline, pause = time.monotonic() + timeout, 0.005
     while not (value := condition()):

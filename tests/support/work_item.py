@@ -13,6 +13,7 @@ from loopkeeper_api.session import Session
 from tests.support.clock import FakeClock
 from tests.support.git_server import git
 from tests.support.rig import merged
+from tests.support.waiting import PATIENCE
 
 
 class WorkItemOnHost:
@@ -64,7 +65,7 @@ class WorkItemOnHost:
         return self.prepare()
 
     async def _until_done(self, step, until=lambda cause: False, patient=False):
-        async with asyncio.timeout(120):
+        async with asyncio.timeout(PATIENCE):
             while True:
                 self._woken.clear()
                 try:
