@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from tests.support.echo import alive, wait_message
-from tests.support.fake_model import Hold, Run
-from tests.support.harness_setup import CARRY_ON, DUMMY_KEY, UNATTENDED
+from tests.support.fake_model import Hold, Run, Say
+from tests.support.harness_setup import CARRY_ON, DUMMY_KEY, UNATTENDED, harness_config
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -80,6 +80,25 @@ def test_idle_agent_is_suspended_and_woken_in_the_same_conversation(rig, model, 
         coder.wait_activity("Idle").tell("attached")
     assert coder.messages == ["the prompt", "wake up", "attached"]
     assert coder.observed.get("restarts", 0) == 0
+
+
+@pytest.mark.parametrize("kind", ["claude"])
+def test_reply_to_a_suspended_agent_shows_as_working_while_it_starts(rig, model, coder, tmp_path):
+    [program], gate = harness_config(coder.kind)["command"], tmp_path / "gate"
+    slow = f'while [ -e {gate} ]; do sleep 0.1; done; exec {program} "$@"'
+    coder.configure({"idle": {"suspendAfter": "2s"}}, command=["sh", "-c", slow, "slow"])
+    model.on("the prompt", Say("Which colour?"))
+    coder.apply(prompt="the prompt").wait_stage("NeedsYou", "AskedInWords")
+    rig.wait_phase(coder.name, "Suspended")
+    gate.touch()
+    with Terminal(["tmux", "attach", "-t", coder.tmux], rig.env):
+        rig.wait_phase(coder.name, "Running")
+        assert coder.status["stage"] == "NeedsYou"
+        coder.send("Blue.")
+        coder.wait_stage("Working", "Starting")
+        gate.unlink()
+        coder.wait_messages(["the prompt", "Blue."])
+        coder.wait_stage("Idle")
 
 
 def test_agent_that_works_or_asks_is_not_suspended(rig, model, coder, repo):

@@ -113,6 +113,18 @@ def test_a_message_behind_a_draft_needs_a_person():
     assert standing(IDLE, messages=waiting("Typing")).stage == "Idle"
 
 
+@pytest.mark.parametrize(("asks", "at_rest"), [(None, "Idle"), (True, "NeedsYou")])
+def test_a_harness_that_starts_again_is_working_only_if_a_message_waits_for_it(asks, at_rest):
+    def with_message(**status):
+        body = {"metadata": {"name": "m"}, "spec": {"session": "s", "text": "hi"}, "status": status}
+        starting = {"pane": "Live", "lastTurn": {"outcome": "Answered", "asks": asks}}
+        return standing(starting, messages=[Message.model_validate(body)])
+
+    assert with_message(phase="Pending", sequence=1) == stage.Standing("Working", "Starting", "Starting")
+    assert with_message(phase="Delivered", sequence=1).stage == at_rest
+    assert with_message().stage == at_rest
+
+
 def test_a_note_and_a_title_are_one_harmless_line():
     text = "run \x1b]52;c;eA==\x07 \x9b2J\u202e\r" + "x" * 9000
     note = standing(IDLE | {"question": {"id": "q", "kind": "Permission", "text": text}}).note

@@ -46,9 +46,11 @@ class SessionQueue:
                 self._in_order(self._sessions.without_directory(directory))
 
     def message_changed(self, change: Change, message: Message, old: Message | None) -> None:
-        """A blocked message shows in the stage, and a new one makes the daily budget's flag urgent."""
+        """One that is blocked or waits for a start shows in the stage. A new one makes the daily budget urgent."""
+        session = self._sessions.objects.get(message.spec.session)
+        starting = session and stage.is_starting_again(session)
         budgeted = not old and self._config.current.budget.per_day is not None
-        if budgeted or stage.is_blocked(message) or (old and stage.is_blocked(old)):
+        if budgeted or starting or stage.is_blocked(message) or (old and stage.is_blocked(old)):
             self.wake(message.spec.session)
 
     def _wake_all(self) -> None:

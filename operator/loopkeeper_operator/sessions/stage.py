@@ -1,6 +1,6 @@
 """Where a session's work stands, for people: its stage, the reason and a note. All pure."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -48,14 +48,20 @@ def is_blocked(message: Message) -> bool:
     return not message.finished and message.status.reason in _BLOCKED
 
 
-def standing(session: Session, messages: Iterable[Message], now: datetime) -> Standing:
+def is_starting_again(session: Session) -> bool:
+    """A harness that has reported turns runs, and does not say yet what it is doing."""
+    seen = session.observed
+    return bool(seen and seen.pane is PaneState.LIVE and seen.last_turn and not seen.activity)
+
+
+def standing(session: Session, messages: Collection[Message], now: datetime) -> Standing:
     """The session's phase, conditions and pull request are current; its stage is still the previous one."""
     ready = find_condition(session.status.conditions, "Ready") or Condition.of("Ready", False, "Pending")
     found = _standing(session, ready, messages, (now - (ready.last_transition_time or now)).total_seconds())
     return replace(found, note=one_line(found.note, MAX_NOTE))
 
 
-def _standing(session: Session, ready: Condition, messages: Iterable[Message], ready_for: float) -> Standing:
+def _standing(session: Session, ready: Condition, messages: Collection[Message], ready_for: float) -> Standing:
     seen, phase = session.observed, session.status.phase
     if not session.running:
         return _closed(session)
@@ -76,7 +82,7 @@ def _standing(session: Session, ready: Condition, messages: Iterable[Message], r
         or _question(seen)
         or _failed_turn(seen)
         or _blocked_message(messages)
-        or _under_way(session, seen)
+        or _under_way(session, seen, messages)
         or _at_rest(session, seen.last_turn)
     )
     return replace(found, again=patience or found.again)
@@ -141,7 +147,7 @@ def _blocked_message(messages: Iterable[Message]) -> Standing | None:
     return _needs_you(first.status.reason or "", f"A message waits: {first.status.message}") if first else None
 
 
-def _under_way(session: Session, seen: Observed) -> Standing | None:
+def _under_way(session: Session, seen: Observed, messages: Iterable[Message]) -> Standing | None:
     if waiting := seen.waiting:
         if waiting.reason == "ProfileFull" and not session.status.slot_wait:  # it has just been given one
             return Standing(Stage.WORKING, "Starting", "Starting")
@@ -149,7 +155,9 @@ def _under_way(session: Session, seen: Observed) -> Standing | None:
         return Standing(stage, waiting.reason, _sentence(waiting.message))
     if seen.activity is Activity.BUSY:
         return Standing(Stage.WORKING, "Busy", "Working")
-    if session.status.phase in (Phase.STARTING, Phase.BACKOFF):
+    # With nothing to deliver it stays at rest, so that waking it by attaching edits no comment and no label.
+    awaited = is_starting_again(session) and any(each.status.sequence and not each.finished for each in messages)
+    if (awaited and not session.spec.paused) or session.status.phase in (Phase.STARTING, Phase.BACKOFF):
         return Standing(Stage.WORKING, "Starting", "Starting")
     if seen.pane is PaneState.LIVE and not seen.activity and not seen.last_turn:
         return Standing(Stage.WORKING, "Running", "Running")

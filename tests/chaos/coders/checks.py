@@ -60,6 +60,8 @@ def _untrue_stage(item, model):
         true = says[0] == "Closed"
     elif says[0] == "Idle" and (item.dir / "session.damaged").exists():
         true = True  # that a turn was to be carried on is in no other file
+    elif says == ("Working", "Starting") and _has_just_started(item):
+        true = True
     elif isinstance(last, Run) and not item.asks:
         true = says[0] == "Working" and exchanges[-1].at > time.monotonic() - _LONGEST_STEP
     elif isinstance(last, Run):
@@ -70,6 +72,11 @@ def _untrue_stage(item, model):
         return f"the model's last answer was {last}, and it says {says}: {status.get('note')}"
     announcements = [each["body"] for each in item.thread() if "<!-- loopkeeper:announcement " in each["body"]]
     return not any(f"<b>{says[0]}</b>" in body for body in announcements) and f"its announcement does not say {says[0]}"
+
+
+def _has_just_started(item):
+    process = item.process()
+    return bool(process) and process.create_time() > time.time() - READY_WITHIN
 
 
 def _unfinished(item, messages):
