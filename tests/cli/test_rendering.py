@@ -70,6 +70,11 @@ def test_what_is_repainted_at_another_width_comes_once_and_what_is_said_again_tw
     assert render("\r\n".join([*_STORY, "> "]), again, "\r\n".join([*narrow, *after])) == [*_STORY, ">", *after]
 
 
+def test_a_conversation_that_is_printed_twice_more_over_its_input_box_comes_once():
+    whole = "\r\n".join(["The Program, version 1", "its model", *_STORY, "> ", "_" * 40, f"{E}[2A{E}[2C"])
+    assert [line for line in render(whole * 3) if "paragraph" in line] == _STORY
+
+
 @pytest.mark.parametrize("between", [f"{E}[H{E}[2J{E}[3J", f"{E}c", "\r\n"], ids=["clear", "respawn", "nothing"])
 def test_a_plain_program_that_prints_the_same_twice_is_shown_twice(between):
     assert render("\r\n".join(_STORY), between, "\r\n".join(_STORY)) == _STORY * 2

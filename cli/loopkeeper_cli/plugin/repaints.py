@@ -48,6 +48,8 @@ class RepaintFilter:
                 if not telling or (found := self._earlier.find(probe, self._position or 0)) < 0:
                     self._miss()
                     continue
+                if self._position is None:
+                    self._forget(self._misses)
                 self._position = found
             self._position, self._misses = self._position + len(texts[0]), 0
             while not squeezed(self._held.popleft()):
@@ -61,6 +63,11 @@ class RepaintFilter:
         self._misses += 1
         if self._misses >= _PATIENCE:
             self._earlier = ""
+
+    def _forget(self, count: int) -> None:
+        """A repaint's first lines can be mixed with what they cover. The next would find its own there, at the end."""
+        for _ in range(count):
+            self._size -= len(self._shown.pop())
 
     def _show(self, line: str) -> bool:
         """Whether it has any text."""
