@@ -26,6 +26,8 @@ def test_no_request_and_no_push_follow_a_stop(rig, model, coder, phone, repo, wa
     model.on("Take your time", Run(f"sleep 600; {PUSH}"), Run(PUSH))
     phone.hand_over("Take your time")
     coder.wait(lambda: coder.commands("600"), "the command")
+    if runner == "tmux":
+        coder.wait_screen("sleep 600")
     match way:
         case "comment":
             phone.say("/loop stop")

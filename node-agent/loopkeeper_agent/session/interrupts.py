@@ -13,7 +13,8 @@ from loopkeeper_api.runtime.clock import Clock
 from loopkeeper_api.session import Activity
 
 _GRACE = 0.3  # a command that goes on for seconds after a stop could still push
-_PATIENCE = 0.6
+_PATIENCE = 0.6  # for a close or a spent budget, after which nothing may run
+_PATIENCE_FOR_A_PERSON = 5.0  # who wants the harness to stay, also on a busy node
 _LOOK_EVERY = 0.025
 _BY_PERSON = "A person interrupted the turn."
 _CLOSED = "The turn was interrupted because the session was closed."
@@ -37,7 +38,7 @@ class Interrupter:
             await self._tracker.save(turns.after_stop(self._tracker.log, why, self._clock.time(), resume=not by_person))
         if adapter and (stops_turn or (not by_person and seen.look and seen.look.background)):
             since = turn_began_after or self._after_last_turn()
-            gave_way = seen.in_turn and await self._end_turn(adapter, seen.conversation, keep_background=by_person)
+            gave_way = seen.in_turn and await self._end_turn(adapter, seen.conversation, by_person=by_person)
             if not (gave_way and since and await self._end_commands(since)):
                 await store.save(store.record.but(stopping=True))
                 await self._runner.stop(_GRACE)
@@ -51,12 +52,12 @@ class Interrupter:
         log = self._tracker.log
         return log.replied_until if log.replied_until > max(self._store.record.started_at, log.since) else None
 
-    async def _end_turn(self, adapter: Adapter, conversation: Conversation, *, keep_background: bool) -> bool:
+    async def _end_turn(self, adapter: Adapter, conversation: Conversation, *, by_person: bool) -> bool:
         """False if the harness did not become idle in time."""
         if not (terminal := self._runner.terminal()):
             return False
         await adapter.interrupt(terminal)
-        deadline = self._clock.monotonic() + _PATIENCE
+        deadline = self._clock.monotonic() + (_PATIENCE_FOR_A_PERSON if by_person else _PATIENCE)
         while self._clock.monotonic() < deadline:
             await asyncio.sleep(_LOOK_EVERY)
             await self._runner.look(None)
@@ -64,7 +65,7 @@ class Interrupter:
                 return False
             look = await adapter.look(terminal, conversation)
             if look.background:  # its end would start another turn
-                return keep_background
+                return by_person
             if look.activity is Activity.IDLE:
                 return True
         return False
