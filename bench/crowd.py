@@ -1,5 +1,6 @@
 """1,000 real tmux sessions on one agent: running, idle, then suspended."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 
@@ -46,4 +47,8 @@ def _node_processes(rig: Rig) -> set[psutil.Process]:
 
 
 def _node_mb(rig: Rig) -> float:
-    return float(sum(process.memory_full_info().pss for process in _node_processes(rig))) / 1e6
+    total = 0.0
+    for process in _node_processes(rig):
+        with contextlib.suppress(psutil.NoSuchProcess):  # such as a tmux client of the agent's
+            total += process.memory_full_info().pss
+    return total / 1e6
