@@ -9,17 +9,18 @@ import pytest
 from loopkeeper_agent.harness.base import Conversation, Look
 from loopkeeper_agent.session.interrupts import Interrupter
 from loopkeeper_api.session import Activity
+from tests.support.clock import FakeClock
 
 
 @pytest.mark.parametrize(
     ("takes", "by_person", "kept"), [(0.25, False, True), (2, False, False), (2, True, True), (6, True, False)]
 )
 def test_a_slow_harness_outlasts_a_persons_interrupt_but_not_a_close(takes, by_person, kept):
-    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    clock = FakeClock(start=0)
 
     async def look(_terminal, conversation):
-        clock.now += 0.25
-        return Look(conversation, Activity.IDLE if clock.now >= takes else Activity.BUSY)
+        clock.advance(0.25)
+        return Look(conversation, Activity.IDLE if clock.time() >= takes else Activity.BUSY)
 
     interrupter = Interrupter(None, Mock(look=AsyncMock()), None, None, clock)
     adapter = SimpleNamespace(interrupt=AsyncMock(), look=look)

@@ -26,6 +26,10 @@ def cause(reason):
     return {"reason": reason, "message": "the cause; the way out"}
 
 
+def message(status):
+    return Message.model_validate({"metadata": {"name": "m"}, "spec": {"session": "s", "text": "hi"}, "status": status})
+
+
 def standing(seen, *, state="running", scheduled=PLACED, health=Health.READY, messages=(), after=0, **status):
     if scheduled is PLACED:
         status |= {"nodeName": "a", "claim": 1, "observed": {"nodeName": "a", "claim": 1, **seen}}
@@ -105,20 +109,15 @@ def test_a_crash_loop_lasts_until_the_harness_has_stayed_up():
 
 
 def test_a_message_behind_a_draft_needs_a_person():
-    def waiting(reason):
-        body = {"metadata": {"name": "m"}, "spec": {"session": "s", "text": "hi"}, "status": cause(reason)}
-        return [Message.model_validate(body)]
-
-    assert standing(IDLE, messages=waiting("Draft")).note == "A message waits: the cause; the way out"
-    assert standing(IDLE, messages=waiting("Typing")).stage == "Idle"
+    assert standing(IDLE, messages=[message(cause("Draft"))]).note == "A message waits: the cause; the way out"
+    assert standing(IDLE, messages=[message(cause("Typing"))]).stage == "Idle"
 
 
 @pytest.mark.parametrize(("asks", "at_rest"), [(None, "Idle"), (True, "NeedsYou")])
 def test_a_harness_that_starts_again_is_working_only_if_a_message_waits_for_it(asks, at_rest):
     def with_message(**status):
-        body = {"metadata": {"name": "m"}, "spec": {"session": "s", "text": "hi"}, "status": status}
         starting = {"pane": "Live", "lastTurn": {"outcome": "Answered", "asks": asks}}
-        return standing(starting, messages=[Message.model_validate(body)])
+        return standing(starting, messages=[message(status)])
 
     assert with_message(phase="Pending", sequence=1) == stage.Standing("Working", "Starting", "Starting")
     assert with_message(phase="Delivered", sequence=1).stage == at_rest
