@@ -7,6 +7,10 @@ MINIMUM = {"claude": "2.1.358", "codex": "0.177.3", "opencode": "1.19.5"}
 _VERSION = re.compile(r"\b[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}\b")
 
 
+def names_version(printed: str) -> bool:
+    return bool(_VERSION.search(printed))
+
+
 def too_old(kind: str, printed: str) -> str | None:
     """What is wrong and the way out, given what `--version` printed. None also if that names no version."""
     found = _VERSION.search(printed)
