@@ -316,7 +316,8 @@ class Rig:
         """Undo what a test did."""
         pids = [parts.pid(self.local, part) for part in (*parts.SUPERVISED, parts.SUPERVISOR)]
         for pid in filter(None, pids):
-            os.kill(pid, signal.SIGCONT)
+            with contextlib.suppress(ProcessLookupError):  # one that was told to end holds its lock to the last
+                os.kill(pid, signal.SIGCONT)
         if not all(pids):
             self.config_file.write_text(yaml.safe_dump(self.defaults))
             self.up()
