@@ -13,6 +13,13 @@ from tests.support.waiting import until
 
 HUB = "/nodes/local/terminal"
 ATTACHED = "detach: Ctrl-b d"
+# As on a slow phone: what the terminal's frame says reaches the page only once `held` is let go.
+LAG = """addEventListener("message", (event) => {
+  if (!window.held) return;
+  event.stopImmediatePropagation();
+  held.push(new MessageEvent("message", { source: event.source, data: event.data }));
+})"""
+LET_GO = "const late = held; held = null; late.forEach((event) => dispatchEvent(event))"
 
 
 @pytest.fixture
@@ -77,6 +84,8 @@ def test_a_tab_whose_session_is_killed_says_so_and_types_into_no_other(rig, repo
 
 def test_a_phone_can_read_the_terminal_and_has_the_keys_that_it_lacks(rig, repo, shells, browser):
     with served(rig.env, f"{repo}#1") as (address,), Tab(browser, address, **PHONE) as tab:
+        tab.page.add_init_script(LAG)
+        tab.page.reload()
         tab.shows("Live.", "#state")
         rig.tmux("send-keys", "-t", f"={shells[0]}:", "clear; stty -icanon -echo; echo go-$((6*7)); cat -vT", "Enter")
         tab.wait_for("go-42")
@@ -85,11 +94,15 @@ def test_a_phone_can_read_the_terminal_and_has_the_keys_that_it_lacks(rig, repo,
         for key in ("Up", "Down", "Right", "Left", "Tab", "Escape"):
             tab.button(key).tap()
         tab.wait_for("^[[A^[[B^[[C^[[D^I^[")
+        tab.page.evaluate("window.held = []")
+        tab.type("one")
         tab.button("Ctrl").tap()
         tab.type("aa")
         tab.button("Enter").tap()
         tab.type("end")
-        tab.wait_for("^Aa\nend")
+        tab.page.evaluate(LET_GO)
+        tab.wait_for("end")
+        assert "one^Aa\nend" in tab.text
 
 
 def test_with_loopkeeper_stopped_the_page_says_so_and_a_reconnect_types_nothing(rig, repo, shells, browser):

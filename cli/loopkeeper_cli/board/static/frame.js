@@ -1,6 +1,9 @@
 // Runs first in ttyd's page. That page has no network, so its socket is one that leads to the board's page around it.
 (() => {
   const tell = (message) => parent.postMessage(message, "*");
+  // The page around it puts typed keys and taps on its own keys in order by this.
+  let typedAt = 0;
+  addEventListener("keydown", (event) => (typedAt = Date.now() - performance.now() + event.timeStamp), true);
 
   window.fetch = async () => new Response('{"token": ""}');
   window.WebSocket = class extends EventTarget {
@@ -13,6 +16,7 @@
         if (source !== parent) return;
         if (data.output) this.dispatchEvent(new MessageEvent("message", { data: data.output }));
         if (data.focus) term.focus();
+        if (data.tappedAt) tell({ typedAt: data.tappedAt });
       });
       term.onTitleChange((title) => {
         const { width, height } = document.querySelector(".xterm-screen").getBoundingClientRect();
@@ -29,7 +33,7 @@
     }
 
     send(bytes) {
-      tell({ input: bytes.slice() });
+      tell({ input: bytes.slice(), typedAt });
     }
 
     close() {}

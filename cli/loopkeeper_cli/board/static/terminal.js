@@ -13,6 +13,7 @@ const boardTitle = document.title;
 
 let target = {}; // the node, and the tmux session or the hub; or else why there is none
 let name, frame, socket, retry, whole;
+const taps = []; // Typed keys come late, through the frame. A tap waits here for those that were typed before it.
 
 const path = (what) => `/nodes/${encodeURIComponent(target.node)}/terminal/${what}?${new URLSearchParams({ arg: name })}`;
 
@@ -22,7 +23,9 @@ function show(state, words) {
   byId("reconnect").hidden = state !== "ended";
   byId("scroll").hidden = !(state === "live" && name);
   if (frame) frame.inert = state !== "live";
-  if (state !== "live") scrollBack(false);
+  if (state === "live") return;
+  taps.length = 0;
+  scrollBack(false);
 }
 
 function showLive() {
@@ -76,6 +79,11 @@ function send(bytes) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(bytes);
 }
 
+function press(key) {
+  if (key === control) control.ariaPressed = control.ariaPressed !== "true";
+  else send(new TextEncoder().encode(`0${KEYS[key.value]}`));
+}
+
 // The node names what it is about to show, and for a watcher that screen's size.
 function shown(title, [width, height]) {
   const [, now, columns, rows] = /^loopkeeper (\S+)(?: (\d{1,4})x(\d{1,4}))?$/.exec(title) ?? [];
@@ -118,6 +126,7 @@ function aim() {
 
 addEventListener("message", ({ source, data }) => {
   if (!socket || source !== frame?.contentWindow) return;
+  while (taps.length && taps[0].tappedAt <= data.typedAt) press(taps.shift().key);
   if (data.input instanceof Uint8Array) {
     if (terminal.dataset.state !== "live") {
       showLive();
@@ -131,10 +140,11 @@ addEventListener("message", ({ source, data }) => {
 
 for (const key of document.querySelectorAll("#keys button")) {
   key.onpointerdown = (event) => event.preventDefault(); // or the phone's keyboard would close
-  key.onclick = () => {
-    if (key !== control) return send(new TextEncoder().encode(`0${KEYS[key.value]}`));
-    control.ariaPressed = control.ariaPressed !== "true";
-    frame?.contentWindow.postMessage({ focus: true }, "*");
+  key.onclick = (event) => {
+    if (terminal.dataset.state !== "live") return;
+    const tappedAt = Date.now() - performance.now() + event.timeStamp;
+    taps.push({ key, tappedAt });
+    frame.contentWindow.postMessage({ tappedAt, focus: key === control }, "*");
   };
 }
 byId("reconnect").onclick = () => {
