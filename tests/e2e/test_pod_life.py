@@ -139,4 +139,10 @@ def test_an_uninstall_leaves_no_pod_and_installing_again_brings_the_session_back
     release.wait_ready()
     _wait_new_pod(session, pod)
     session.wait_prompt_after("kept-42")
-    assert session.shell("echo $(cat note) $(hostname)") == f"kept-42 {session.pod_name}"
+
+    def answers():
+        """Its first pod may be replaced as it starts, and keys typed just then reach no shell."""
+        session.tmux("send-keys", "echo $(cat note) $(hostname)", "Enter", check=False)
+        return f"\nkept-42 {session.pod_name}" in session.screen
+
+    until(answers, lambda: f"its file and its pod's name in:\n{session.screen}")
